@@ -1,0 +1,21 @@
+"""The one kind of error that is the user's to mend."""
+
+from pydantic import ValidationError
+
+
+class UserError(ValueError):
+    """Bad input or an impossible request. The message names the file, key, column or row.
+
+    The command line prints it without a traceback and exits with status 2.
+    """
+
+
+def describe_invalid(error: ValidationError) -> str:
+    """Pydantic's findings on one line, each behind its dotted key."""
+    findings = []
+    for finding in error.errors():
+        key = ".".join(str(part) for part in finding["loc"])
+        unknown = finding["type"] == "extra_forbidden"
+        problem = "unknown key" if unknown else finding["msg"].removeprefix("Value error, ")
+        findings.append(f"{key}: {problem}" if key else problem)
+    return "; ".join(findings)

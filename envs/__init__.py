@@ -1,0 +1,1 @@
+"""The sliced radio network: scenarios, the batched simulator and its PettingZoo view."""

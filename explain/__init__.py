@@ -1,0 +1,1 @@
+"""Why the models decide as they do: explanations, advice, the report and the console."""

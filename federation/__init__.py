@@ -1,0 +1,1 @@
+"""Learning together without sharing data, for access control and for latency prediction."""

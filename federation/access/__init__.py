@@ -1,0 +1,1 @@
+"""The two aggregations of Liu et al.: horizontal over weights, vertical over access schemes."""

@@ -1,0 +1,1 @@
+"""Access policies: the devices' double DQNs on RLlib, the baselines, and their evaluation."""

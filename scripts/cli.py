@@ -1,0 +1,23 @@
+"""The `fedslice` command. Commands import their work lazily, since torch alone takes seconds."""
+
+import sys
+
+import typer
+
+from fedslice.common.errors import UserError
+from fedslice.scripts.terminal import messages
+
+app = typer.Typer(
+    help="Federated access control and explainable latency prediction for 5G network slices.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+
+
+def main() -> None:
+    try:
+        app()
+    except UserError as error:
+        messages.print(f"error: {error}")
+        sys.exit(2)

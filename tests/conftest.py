@@ -1,0 +1,58 @@
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+from fedslice.common.cluster import start_ray
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def ray_running():
+    start_ray()
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    """Finds a file of the public data sets, which cannot ship with the project."""
+
+    def find(relative):
+        if "FEDSLICE_DATA" not in os.environ:
+            pytest.skip("FEDSLICE_DATA does not name the folder of real data")
+        path = Path(os.environ["FEDSLICE_DATA"], relative)
+        assert path.exists(), f"{path} is missing"
+        return path
+
+    return find
+
+
+class Command:
+    """The installed `fedslice` command, run as a process of its own."""
+
+    path = Path(sys.executable).with_name("fedslice")
+
+    def run(self, *arguments, status=0, **options):
+        done = subprocess.run(
+            [self.path, *map(str, arguments)], capture_output=True, text=True, **options
+        )
+        assert done.returncode == status, done.stderr
+        return done
+
+    def json(self, *arguments, **options):
+        return json.loads(self.run(*arguments, "--json", **options).stdout)
+
+    def error(self, *arguments, **options):
+        message = self.run(*arguments, status=2, **options).stderr
+        assert "Traceback" not in message
+        return message
+
+
+@pytest.fixture(scope="session")
+def fedslice():
+    return Command()
