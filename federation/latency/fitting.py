@@ -1,0 +1,66 @@
+"""The loop of rounds that fits one network, keeping the weights that validate best."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from fedslice.common.arrays import FloatArray
+from fedslice.federation.latency.federation import Federation
+from fedslice.federation.latency.optimiser import AdamState
+from fedslice.federation.latency.regressor import Regressor
+from fedslice.federation.latency.strategies.base import SUM_LIMIT, Round, Strategy
+from fedslice.federation.latency.tasks import Reply, SliceData
+
+_VALIDATIONS = 40
+
+
+@dataclass(frozen=True)
+class FitState:
+    """All that is needed to go on exactly as an unbroken run would."""
+
+    adam: AdamState
+    best_weights: FloatArray
+    rounds_done: int = 0
+    curve: tuple[tuple[int, float], ...] = ()  # (round, validation MAE)
+
+    @classmethod
+    def start(cls, regressor: Regressor) -> "FitState":
+        return cls(AdamState.start(regressor.weights), regressor.weights)
+
+
+def fit_rounds(
+    federation: Federation, strategy: Strategy, regressor: Regressor, rounds: int, state: FitState
+) -> Iterator[FitState]:
+    """Yield the state after each of the rounds that remain."""
+    for number in range(state.rounds_done, rounds):
+        this_round = Round(replace(regressor, weights=state.adam.weights), number, rounds)
+        outcome = federation.run(partial(strategy.contribute, this_round), SUM_LIMIT)
+        adam = strategy.combine(this_round, state.adam, outcome)
+        stepped = regressor.with_weights(adam.weights)
+        state = replace(state, adam=replace(adam, weights=stepped.weights), rounds_done=number + 1)
+        if (rounds - state.rounds_done) % max(1, rounds // _VALIDATIONS) == 0:
+            state = _validated(federation, stepped, state)
+        yield state
+
+
+def _validated(federation: Federation, regressor: Regressor, state: FitState) -> FitState:
+    totals = federation.run(partial(_validation_error, regressor), limit=1e14).totals
+    if totals["rows"] == 0:
+        return replace(state, best_weights=regressor.weights)
+    mae = float(totals["error"] / totals["rows"] * _error_unit(regressor))
+    if all(mae <= earlier for _, earlier in state.curve):
+        state = replace(state, best_weights=regressor.weights)
+    return replace(state, curve=(*state.curve, (state.rounds_done, mae)))
+
+
+def _error_unit(regressor: Regressor) -> float:
+    """A typical difference between targets, in which errors of any unit fit the secure sum."""
+    return float(np.ptp(regressor.scale.decode(np.array([0.0, 1.0]))))
+
+
+def _validation_error(regressor: Regressor, data: SliceData) -> Reply[None]:
+    rows = data.validation
+    errors = np.abs(regressor.predict(rows.features) - rows.target) / _error_unit(regressor)
+    return Reply({"error": np.fmin(errors, 1e6).sum(), "rows": np.array(len(rows))})

@@ -1,0 +1,145 @@
+"""What the slices share about a column: counts on rounded edges, never a value of their own.
+
+The edges start as powers of ten, and a bin that many rows fall in is cut at its next decimal
+digit. So no slice has to reveal a minimum, a maximum or a quantile, whatever the column's scale.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from fedslice.common.arrays import FloatArray, IntArray
+
+MIN_ROWS = 5  # a bin with fewer is never cut, and a value that fewer hold is never a level
+
+_DECADES = np.array([float(f"1e{power}") for power in range(-12, 19)])
+_FIRST_EDGES = np.concatenate([-_DECADES[::-1], [0.0], _DECADES])
+_MOST_CUTS = 9
+
+# Maps each column's edges to its `tally` over all rows.
+Census = Callable[[Sequence[FloatArray]], Sequence[FloatArray]]
+
+
+@dataclass(frozen=True)
+class Histogram:
+    """The non-empty bins in ascending order. A bin with `low == high` is a level."""
+
+    lows: FloatArray
+    highs: FloatArray
+    counts: FloatArray
+
+    @property
+    def rows(self) -> float:
+        return float(self.counts.sum())
+
+    @property
+    def mean(self) -> float:
+        return float(np.average((self.lows + self.highs) / 2, weights=self.counts))
+
+    @property
+    def std(self) -> float:
+        between = ((self.lows + self.highs) / 2 - self.mean) ** 2
+        within = (self.highs - self.lows) ** 2 / 12
+        return float(np.sqrt(np.average(between + within, weights=self.counts)))
+
+    @property
+    def span(self) -> tuple[float, float]:
+        """The range of the rows, less the few stragglers whose place is known only roughly."""
+        core = self._core()
+        return float(self.lows[core][0]), float(self.highs[core][-1])
+
+    @property
+    def constant(self) -> bool:
+        """Rounding leaves a constant column a trace of spread, which this sees through."""
+        return bool(self.highs[-1] - self.lows[0] <= 1e-7 * abs(self.highs[-1]))
+
+    @property
+    def levels(self) -> FloatArray | None:
+        """The column's values, if all but a few rows hold one of a set of round values."""
+        is_level = self.lows == self.highs
+        return self.lows[is_level] if self.counts[is_level].sum() >= 0.98 * self.rows else None
+
+    def quantile(self, shares: FloatArray) -> FloatArray:
+        """The inverse of the distribution that spreads each bin's rows evenly over it."""
+        ends = np.cumsum(self.counts)
+        rank = np.asarray(shares) * ends[-1]
+        at = np.minimum(np.searchsorted(ends, rank), len(ends) - 1)
+        remaining = (ends[at] - rank) / self.counts[at]
+        values: FloatArray = self.highs[at] - remaining * (self.highs - self.lows)[at]
+        return values
+
+    def share_below(self, values: FloatArray) -> FloatArray:
+        """The share of rows that are at most each value."""
+        at = np.maximum(np.searchsorted(self.lows, values, side="right") - 1, 0)
+        width, into = (self.highs - self.lows)[at], values - self.lows[at]
+        part = np.where(width > 0, np.clip(into / np.where(width > 0, width, 1), 0, 1), into >= 0)
+        shares: FloatArray = (np.cumsum(self.counts)[at] - (1 - part) * self.counts[at]) / self.rows
+        return shares
+
+    def spaced(self, count: int) -> FloatArray:
+        """Up to `count` rising points over the span, closer together where rows are dense."""
+        low, high = self.span
+        if low == high:
+            return np.array([low])
+        values = np.unique(np.clip([*self.lows, *self.highs], low, high))
+        position = self.share_below(values) + (values - low) / (high - low)
+        steps = np.linspace(position[0], position[-1], count)
+        return np.unique(np.interp(steps, position, values))
+
+    def _core(self) -> slice:
+        if self.rows < 4 * MIN_ROWS:
+            return slice(None)
+        first = np.searchsorted(np.cumsum(self.counts), MIN_ROWS)
+        last = np.searchsorted(np.cumsum(self.counts[::-1]), MIN_ROWS)
+        return slice(int(first), len(self.counts) - int(last))
+
+
+def tally(values: FloatArray, edges: FloatArray) -> IntArray:
+    """Shape (2, bins): the rows in each bin [low, high), and those exactly on its low edge."""
+    at = np.searchsorted(edges, values, side="right") - 1
+    bins = len(edges) - 1
+    on_edge = at[values == edges[at]]
+    return np.stack([np.bincount(at, minlength=bins), np.bincount(on_edge, minlength=bins)])
+
+
+def discover_histograms(census: Census, columns: int) -> tuple[Histogram, ...]:
+    """Histograms of columns that can be seen only through counts."""
+    edges: list[FloatArray] = [_FIRST_EDGES] * columns
+    tallies = census(edges)
+    for _ in range(_MOST_CUTS):
+        finer = [_refine(*each) for each in zip(edges, tallies, strict=True)]
+        if sum(map(len, finer)) == sum(map(len, edges)):
+            break
+        edges, tallies = finer, census(finer)
+    return tuple(_histogram(*each) for each in zip(edges, tallies, strict=True))
+
+
+def _separate_levels(counts: FloatArray) -> tuple[FloatArray, FloatArray]:
+    on_level = np.where(counts[1] >= MIN_ROWS, counts[1], 0)
+    return on_level, counts[0] - on_level
+
+
+def _histogram(edges: FloatArray, counts: FloatArray) -> Histogram:
+    lows = np.repeat(edges[:-1], 2)
+    highs = np.column_stack([edges[:-1], edges[1:]]).ravel()
+    rows = np.column_stack(_separate_levels(counts)).ravel()
+    return Histogram(lows[rows > 0], highs[rows > 0], rows[rows > 0])
+
+
+def _refine(edges: FloatArray, counts: FloatArray) -> FloatArray:
+    """Cut the bins that are wide, and the crowded ones down to about five significant digits."""
+    _, loose = _separate_levels(counts)
+    lows, widths = edges[:-1], np.diff(edges)
+    spread = np.ptp(_histogram(edges, counts).quantile(np.array([0.01, 0.99])))
+    crowded = loose >= counts[0].sum() / 128
+    finest = np.where(crowded, np.minimum(spread / 1000, np.abs(lows) / 1e4), spread / 100)
+    cut = (loose >= MIN_ROWS) & (widths > np.maximum(finest, _DECADES[0]))
+
+    added = []
+    for low, width in zip(lows[cut], widths[cut], strict=True):
+        power = int(np.ceil(np.log10(width) - 1e-3)) - 1
+        first, steps = round(low / 10.0**power), round(width / 10.0**power)
+        # Parsed from digits, so that an edge at 0.3 equals a cell that says 0.3.
+        added += [float(f"{first + step}e{power}") for step in range(1, steps)]
+    return np.union1d(edges, added)

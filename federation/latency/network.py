@@ -1,0 +1,96 @@
+"""A small quantile network on one flat vector of weights.
+
+It is plain numpy because a batch of 64 rows costs less than torch's dispatch, and because slice
+actors and `predict` then start without importing torch.
+"""
+
+import itertools
+from dataclasses import dataclass
+
+import numpy as np
+
+from fedslice.common.arrays import FloatArray
+
+
+@dataclass(frozen=True)
+class Network:
+    """ReLU layers with a linear output for each quantile.
+
+    A monotone network keeps its weights non-negative and makes half of each layer's units concave,
+    so that it rises with every input yet can bend both ways (Runje and Shankaranarayana, 2023).
+    """
+
+    inputs: int
+    hidden: tuple[int, ...]
+    quantiles: tuple[float, ...]
+    monotone: bool = False
+
+    @property
+    def _shapes(self) -> list[tuple[int, int]]:
+        return list(itertools.pairwise((self.inputs, *self.hidden, len(self.quantiles))))
+
+    @property
+    def size(self) -> int:
+        return sum((inputs + 1) * outputs for inputs, outputs in self._shapes)
+
+    def layers(self, weights: FloatArray) -> list[tuple[FloatArray, FloatArray]]:
+        """Each layer's matrix and bias, as views of the flat vector."""
+        views, start = [], 0
+        for inputs, outputs in self._shapes:
+            block = weights[start : start + (inputs + 1) * outputs].reshape(inputs + 1, outputs)
+            views.append((block[:-1], block[-1]))
+            start += block.size
+        return views
+
+    def initial_weights(self, rng: np.random.Generator) -> FloatArray:
+        weights = np.empty(self.size, np.float32)
+        for matrix, bias in self.layers(weights):
+            limit = len(matrix) ** -0.5
+            low, high = (0, 4 * limit**2) if self.monotone else (-limit, limit)
+            matrix[:] = rng.uniform(low, high, matrix.shape)
+            bias[:] = rng.uniform(-limit, limit, bias.shape)
+        return weights
+
+    def constrain(self, weights: FloatArray) -> FloatArray:
+        """Project the weights, in place, on those that the network allows."""
+        if self.monotone:
+            for matrix, _ in self.layers(weights):
+                np.maximum(matrix, 0, out=matrix)
+        return weights
+
+    def forward(self, weights: FloatArray, inputs: FloatArray) -> list[FloatArray]:
+        """Every layer's output. The last has shape (rows, quantiles) and is not yet sorted."""
+        return self.forward_from(weights, inputs @ self.layers(weights)[0][0])
+
+    def forward_from(self, weights: FloatArray, product: FloatArray) -> list[FloatArray]:
+        """The same from the inputs times the first matrix, which it overwrites."""
+        (_, first_bias), *later = self.layers(weights)
+        product += first_bias
+        outputs = [product]
+        for matrix, bias in later:
+            product = self._activate(product) @ matrix
+            product += bias
+            outputs.append(product)
+        return outputs
+
+    def backward(
+        self, weights: FloatArray, inputs: FloatArray, outputs: list[FloatArray], slope: FloatArray
+    ) -> FloatArray:
+        """The gradient of a loss, given its slope with respect to the last of `outputs`."""
+        gradient = np.empty_like(weights)
+        layers = zip(self.layers(weights), self.layers(gradient), [inputs, *outputs], strict=False)
+        for (matrix, _), (matrix_gradient, bias_gradient), fed in reversed(list(layers)):
+            np.matmul(fed.T, slope, out=matrix_gradient)
+            slope.sum(axis=0, out=bias_gradient)
+            if fed is not inputs:
+                slope = slope @ matrix.T
+                slope *= fed != 0
+        return gradient
+
+    def _activate(self, values: FloatArray) -> FloatArray:
+        if not self.monotone:
+            return np.maximum(values, 0, out=values)
+        convex, concave = np.array_split(values, 2, axis=1)
+        np.maximum(convex, 0, out=convex)
+        np.minimum(concave, 0, out=concave)
+        return values

@@ -1,0 +1,38 @@
+"""Adam (Kingma and Ba, 2015) on a flat vector of weights, as a pure function of its state."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from fedslice.common.arrays import FloatArray
+
+_BETA_1, _BETA_2 = 0.9, 0.99
+_PEAK_RATE = 0.01
+_WARM_UP_STEPS = 100
+
+
+@dataclass(frozen=True)
+class AdamState:
+    weights: FloatArray
+    mean: FloatArray
+    square: FloatArray
+    steps: int = 0
+
+    @classmethod
+    def start(cls, weights: FloatArray) -> "AdamState":
+        return cls(weights, np.zeros_like(weights), np.zeros_like(weights))
+
+    def step(self, gradient: FloatArray, rate: float) -> "AdamState":
+        gradient, steps = gradient.astype(self.weights.dtype), self.steps + 1
+        # The tiny terms keep a dead unit's moments from decaying into slow subnormal numbers.
+        mean = _BETA_1 * self.mean + (1 - _BETA_1) * gradient + 1e-30
+        square = _BETA_2 * self.square + (1 - _BETA_2) * gradient**2 + 1e-30
+        scale = np.sqrt(square / (1 - _BETA_2**steps)) + 1e-8
+        weights = self.weights - rate / (1 - _BETA_1**steps) * mean / scale
+        return AdamState(weights, mean, square, steps)
+
+
+def scheduled_rate(step: int, steps: int) -> float:
+    """A short warm-up, then a linear decay to zero."""
+    warm_up = min(_WARM_UP_STEPS, steps / 10)
+    return _PEAK_RATE * min((step + 1) / warm_up, 1) * (1 - step / steps)

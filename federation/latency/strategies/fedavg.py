@@ -1,0 +1,32 @@
+"""FedAvg (McMahan et al., 2017), the paper's: an epoch at each slice, then a mean over rows."""
+
+from dataclasses import dataclass, replace
+
+from fedslice.common.arrays import FloatArray
+from fedslice.federation.latency.optimiser import AdamState
+from fedslice.federation.latency.regressor import Regressor
+from fedslice.federation.latency.strategies.base import BATCH_ROWS, Round, weighted_by_rows
+from fedslice.federation.latency.tasks import Outcome, Reply, Rows, SliceData
+
+
+@dataclass(frozen=True)
+class FedAvg:
+    default_rounds: int = 100
+    learning_rate: float = 0.005
+
+    def contribute(self, round: Round, data: SliceData) -> Reply[None]:
+        order = data.random(f"epoch {round.number}").permutation(len(data.training))
+        rate = self.learning_rate * (1 - round.number / round.rounds)
+        state = AdamState.start(round.regressor.weights)
+        for start in range(0, len(order), BATCH_ROWS):
+            batch = data.training.take(order[start : start + BATCH_ROWS])
+            local = round.regressor.with_weights(state.weights)
+            state = state.step(self.local_gradient(local, round.regressor, batch), rate)
+        return weighted_by_rows(state.weights, data)
+
+    def local_gradient(self, local: Regressor, shared: Regressor, batch: Rows) -> FloatArray:
+        return local.gradient(batch)
+
+    def combine(self, round: Round, state: AdamState, outcome: Outcome[None]) -> AdamState:
+        rows = outcome.totals["rows"]
+        return replace(state, weights=outcome.totals["update"] / rows) if rows else state

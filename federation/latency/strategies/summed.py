@@ -1,0 +1,38 @@
+"""Summed gradients: FedSGD (McMahan et al., 2017) with Adam at the orchestrator.
+
+The sum is the gradient on a batch of the pooled rows, so it does not matter how unlike the slices
+are.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from fedslice.common.arrays import FloatArray
+from fedslice.federation.latency.optimiser import AdamState, scheduled_rate
+from fedslice.federation.latency.strategies.base import BATCH_ROWS, Round, weighted_by_rows
+from fedslice.federation.latency.tasks import Outcome, Reply, SliceData
+
+
+@dataclass(frozen=True)
+class SummedGradients:
+    default_rounds: int = 4000
+
+    def contribute(self, round: Round, data: SliceData) -> Reply[None]:
+        return weighted_by_rows(batch_gradient(round, data), data)
+
+    def combine(self, round: Round, state: AdamState, outcome: Outcome[None]) -> AdamState:
+        return descend(round, state, outcome.totals["update"])
+
+
+def batch_gradient(round: Round, data: SliceData) -> FloatArray:
+    positions = data.random(f"batch {round.number}").integers(len(data.training), size=BATCH_ROWS)
+    return round.regressor.gradient(data.training.take(positions))
+
+
+def descend(round: Round, state: AdamState, gradient: FloatArray) -> AdamState:
+    """An Adam step along the gradient's direction, so that one wild batch cannot throw it off."""
+    length = float(np.linalg.norm(gradient))
+    if length == 0:
+        return state
+    return state.step(gradient / length, scheduled_rate(round.number, round.rounds))

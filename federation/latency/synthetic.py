@@ -1,0 +1,66 @@
+"""AMF-like measurements from a queueing model, for demonstrations and for tests with known truth.
+
+A burst of attach requests shares the AMF's processors. Its mean registration time grows with the
+burst, faster once the backlog sets off retransmissions, and jumps when the burst no longer fits
+in memory. Used CPU and RAM are noisy effects of the limits and the load, and cause nothing.
+"""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from fedslice.common.arrays import FloatArray
+from fedslice.common.tables import write_csv
+
+SOURCE_COLUMN, SOURCE_LABEL = "source", "synthetic"
+
+_USABLE_CPUS = 2.0
+_SERVICE_CPU_S = 0.03
+_RETRANSMISSION_S = 5.0
+_TIMEOUT_S = 100.0
+_SWAP_SLOWDOWN = 6.0
+
+
+def ram_needed_mib(requests: FloatArray) -> FloatArray:
+    return 200 + 1.6 * requests
+
+
+def true_latency_s(
+    cpu_limit: FloatArray, ram_limit_mib: FloatArray, requests: FloatArray
+) -> FloatArray:
+    """The median of the generator's mean registration time."""
+    backlog_s = requests * _SERVICE_CPU_S / np.minimum(cpu_limit, _USABLE_CPUS)
+    queueing_s = 0.15 + backlog_s + 2.5 * np.maximum(backlog_s - _RETRANSMISSION_S / 2, 0)
+    shortage = np.clip((ram_needed_mib(requests) / ram_limit_mib - 1) / 0.2, 0, 1)
+    latency_s: FloatArray = queueing_s * (1 + (_SWAP_SLOWDOWN - 1) * shortage)
+    return latency_s
+
+
+def synthetic_amf(rows: int = 6000, seed: int = 0) -> pd.DataFrame:
+    """A table in the columns and units of the real AMF file, marked as synthetic."""
+    rng = np.random.default_rng(seed)
+    drawn = 2 * rows + 100
+    cpu_limit = 0.5 * rng.integers(1, 9, drawn)
+    ram_limit = 256.0 * rng.integers(1, 17, drawn)
+    requests = 10.0 * rng.integers(1, 51, drawn)
+    median_s = true_latency_s(cpu_limit, ram_limit, requests)
+    noise = 0.04 + 0.06 * requests / 500
+    busy = np.minimum(cpu_limit, _USABLE_CPUS) * requests / (requests + 100)
+    cached_mib = rng.uniform(0, 600, drawn)
+    frame = pd.DataFrame(
+        {
+            "ram_limit": [f"{limit:.0f}M" for limit in ram_limit],
+            "cpu_limit": cpu_limit,
+            "ram_usage": np.minimum(ram_needed_mib(requests) + cached_mib, ram_limit) * 2**20 // 1,
+            "cpu_usage": (busy * rng.uniform(0.2, 1, drawn)).round(4),
+            "n": requests.astype(int),
+            "mean": (1e6 * median_s * rng.lognormal(0, noise)).astype(int),
+            SOURCE_COLUMN: SOURCE_LABEL,
+        }
+    )
+    return frame[median_s < _TIMEOUT_S].head(rows).reset_index(drop=True)
+
+
+def write_synthetic_amf(path: Path, rows: int = 6000, seed: int = 0) -> None:
+    write_csv(synthetic_amf(rows, seed), path)

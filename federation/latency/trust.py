@@ -1,0 +1,88 @@
+"""The trust table: what each slice brought, and whether joining paid for it."""
+
+from collections import deque
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from fedslice.federation.latency.census import RowCounts, shared_histograms
+from fedslice.federation.latency.federation import Federation
+from fedslice.federation.latency.fitting import FitState, fit_rounds
+from fedslice.federation.latency.histograms import Histogram
+from fedslice.federation.latency.metrics import Errors
+from fedslice.federation.latency.settings import NETWORKS, Settings
+from fedslice.federation.latency.strategies import SummedGradients
+from fedslice.federation.latency.tasks import Reply, SliceData
+
+
+@dataclass(frozen=True)
+class SliceTrust:
+    """Figures are None for a slice that was left out or has no test rows.
+
+    `distance` is the largest Kolmogorov-Smirnov distance between one of the slice's features and
+    the same feature at the others: 0 for alike, 1 for no overlap.
+    """
+
+    name: str
+    rows: int
+    incomplete_rows: int
+    left_out: str | None
+    errors: Errors | None
+    mae_alone: float | None
+    distance: float | None
+
+    @property
+    def coverage(self) -> float | None:
+        return self.errors.coverage if self.errors else None
+
+
+def trust_table(
+    federation: Federation,
+    settings: Settings,
+    counts: Mapping[str, RowCounts],
+    histograms: Sequence[Histogram],
+    errors: Mapping[str, Errors | None],
+) -> tuple[SliceTrust, ...]:
+    alone = federation.run(partial(_error_alone, settings)).open
+    distances = federation.run(partial(_distance, histograms)).open
+    return tuple(
+        SliceTrust(
+            name=name,
+            rows=rows.complete,
+            incomplete_rows=rows.incomplete,
+            left_out=federation.left_out.get(name),
+            errors=errors.get(name),
+            mae_alone=alone.get(name),
+            distance=distances.get(name),
+        )
+        for name, rows in counts.items()
+    )
+
+
+def _error_alone(settings: Settings, data: SliceData) -> Reply[float | None]:
+    """The same network, steps and early stopping, in a federation of this slice alone."""
+    if len(data.test) == 0:
+        return Reply(open=None)
+    alone = Federation.in_process([data], secure=False)
+    features, target = shared_histograms(alone, data.training.features.shape[1])
+    regressor = NETWORKS[settings.network].untrained(features, target, settings.seed)
+    start = FitState.start(regressor)
+    states = fit_rounds(alone, SummedGradients(), regressor, settings.gradient_rounds, start)
+    fitted = regressor.with_weights(deque(states, maxlen=1).pop().best_weights)
+    return Reply(open=float(np.abs(fitted.predict(data.test.features) - data.test.target).mean()))
+
+
+def _distance(histograms: Sequence[Histogram], data: SliceData) -> Reply[float | None]:
+    rows = len(data.training)
+    if histograms[0].rows <= rows:
+        return Reply(open=None)
+    gaps = []
+    for histogram, values in zip(histograms, data.training.features.T, strict=True):
+        is_level = histogram.lows == histogram.highs
+        ends = np.where(is_level, np.nextafter(histogram.highs, np.inf), histogram.highs)
+        own = np.searchsorted(np.sort(values), ends)
+        others = np.cumsum(histogram.counts) - own
+        gaps.append(np.abs(own / rows - others / (histogram.rows - rows)).max())
+    return Reply(open=round(float(max(gaps)), 3))

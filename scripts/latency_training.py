@@ -1,0 +1,70 @@
+"""The whole of `fedslice latency train`: federate, train, summarise at the slices, and save."""
+
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+from fedslice.common.cluster import start_ray
+from fedslice.common.errors import UserError
+from fedslice.common.storage import refuse_overwrite, remove_outputs
+from fedslice.federation.latency.checkpoint import CHECKPOINT_FILE, Checkpoint
+from fedslice.federation.latency.federation import Notify
+from fedslice.federation.latency.folder import MODEL_FILE
+from fedslice.federation.latency.joining import open_federation
+from fedslice.federation.latency.model import LatencyModel, save_model
+from fedslice.federation.latency.settings import Settings
+from fedslice.federation.latency.sources import Data
+from fedslice.federation.latency.training import Progress, train
+
+
+@dataclass(frozen=True)
+class LatencyRun:
+    """Neither time includes starting Ray or reading the files."""
+
+    model: LatencyModel
+    train_seconds: float
+    summary_seconds: float
+
+
+def train_latency(
+    data: Data,
+    out: Path,
+    settings: Settings | None = None,
+    *,
+    address: str | None = None,
+    resume: bool = False,
+    force: bool = False,
+    progress: Progress | None = None,
+    notify: Notify | None = None,
+) -> LatencyRun:
+    """Train on Ray and save the model folder `out`.
+
+    `progress` is given the stage, the work done and the work in all. `notify` is given a sentence
+    for all that the user should know: features taken, rows not used, slices left out or lost.
+    """
+    settings = settings or Settings()
+    _check_destination(out, resume=resume, force=force)
+    checkpoint = Checkpoint(out, resume=resume)
+    data.sources()  # a mistyped path is refused before Ray takes seconds to start
+    start_ray(address)
+    with open_federation(
+        data, settings.seed, secure=settings.secure, quorum=settings.quorum, notify=notify
+    ) as (federation, schema):
+        started = time.perf_counter()
+        model = train(federation, schema, settings, checkpoint=checkpoint, progress=progress)
+        trained = time.perf_counter()
+        summarised = time.perf_counter()
+    save_model(model, out)
+    remove_outputs(out)  # drafts that a killed run left behind
+    return LatencyRun(model, trained - started, summarised - trained)
+
+
+def _check_destination(out: Path, *, resume: bool, force: bool) -> None:
+    if resume and force:
+        raise UserError("give either --resume or --force")
+    if out.exists() and not out.is_dir():
+        raise UserError(f"--out {out} is a file, and a model is a folder")
+    if not resume:
+        refuse_overwrite(out, force=force)
+    elif (out / MODEL_FILE).exists() and not (out / CHECKPOINT_FILE).exists():
+        raise UserError(f"cannot resume: {out} holds a model, but no {CHECKPOINT_FILE}")
