@@ -5,6 +5,7 @@ import sys
 import typer
 
 from fedslice.common.errors import UserError
+from fedslice.scripts import latency_commands
 from fedslice.scripts.terminal import messages
 
 app = typer.Typer(
@@ -13,6 +14,7 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
+app.add_typer(latency_commands.app, name="latency")
 
 
 def main() -> None:
