@@ -1,0 +1,124 @@
+"""JSON endpoints to predict, explain and advise."""
+
+from collections.abc import Mapping
+from dataclasses import asdict
+from typing import Annotated, Any, TypeVar
+
+import numpy as np
+from flask import Blueprint, request
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+from fedslice.common.arrays import FloatArray
+from fedslice.common.errors import UserError, describe_invalid
+from fedslice.explain.latency.advice import advise
+from fedslice.explain.latency.explainer import Explainer
+from fedslice.explain.latency.questions import read_row
+from fedslice.explain.latency.report import global_explanations
+
+MOST_ROWS_TO_PREDICT = 10_000
+MOST_ROWS_TO_EXPLAIN = 100
+
+Values = dict[str, float | str]
+
+
+class Question(BaseModel):
+    model_config = ConfigDict(extra="forbid", strict=True, allow_inf_nan=False)
+
+    model: str | None = None  # a folder's name; needed only when several models are served
+
+
+class PredictQuestion(Question):
+    rows: Annotated[list[Values], Field(min_length=1, max_length=MOST_ROWS_TO_PREDICT)]
+    sla: float | None = None
+    slice: str | None = None
+
+
+class ExplainQuestion(Question):
+    rows: Annotated[list[Values], Field(min_length=1, max_length=MOST_ROWS_TO_EXPLAIN)]
+
+
+class AdviseQuestion(Question):
+    given: Values
+    sla: float
+    prices: Values = {}
+
+
+Asked = TypeVar("Asked", bound=Question)
+LONGEST_ERROR = 500
+
+
+def endpoints(explainers: Mapping[str, Explainer]) -> Blueprint:
+    api = Blueprint("api", __name__, url_prefix="/api")
+
+    def named(name: str | None) -> Explainer:
+        if name is None and len(explainers) == 1:
+            return next(iter(explainers.values()))
+        if name is None or name not in explainers:
+            raise UserError(f"model: name one of those served ({', '.join(explainers) or 'none'})")
+        return explainers[name]
+
+    def asked(kind: type[Asked]) -> tuple[Asked, Explainer]:
+        try:
+            question = kind.model_validate_json(request.get_data())
+        except ValidationError as error:
+            raise UserError(describe_invalid(error)[:LONGEST_ERROR]) from error
+        return question, named(question.model)
+
+    @api.post("/predict")
+    def predict() -> dict[str, Any]:
+        question, explainer = asked(PredictQuestion)
+        model, rows = explainer.model, _rows(question.rows, explainer)
+        columns = {**vars(model.interval(rows, question.slice)), "in_range": model.in_range(rows)}
+        if question.sla is not None:
+            risk = model.violation_probability(rows, question.sla, question.slice)
+            columns["violation_probability"] = risk
+        return _about(explainer) | {name: values.tolist() for name, values in columns.items()}
+
+    @api.post("/explain")
+    def explain() -> dict[str, Any]:
+        question, explainer = asked(ExplainQuestion)
+        found = [explainer.explain_row(row) for row in _rows(question.rows, explainer)]
+        return _about(explainer) | {
+            "sentences": [each.sentence for each in found],
+            "in_range": [each.in_range for each in found],
+            "shap": {
+                "features": explainer.model.schema.feature_names,
+                "base": found[0].base,
+                "values": [each.shap.tolist() for each in found],
+                "predictions": [each.prediction for each in found],
+            },
+            "lime": {
+                "effects": [each.lime.effects.tolist() for each in found],
+                "r2": [each.lime.r2 for each in found],
+            },
+        }
+
+    @api.get("/explain")
+    def explain_model() -> dict[str, Any]:
+        return global_explanations(named(request.args.get("model")))
+
+    @api.post("/advise")
+    def advice() -> dict[str, Any]:
+        question, explainer = asked(AdviseQuestion)
+        answer = advise(explainer.model, question.given, question.sla, question.prices)
+        return _about(explainer) | asdict(answer)
+
+    @api.errorhandler(UserError)
+    def refuse(error: UserError) -> tuple[dict[str, str], int]:
+        return {"error": str(error)}, 400
+
+    return api
+
+
+def _rows(rows: list[Values], explainer: Explainer) -> FloatArray:
+    found = []
+    for position, values in enumerate(rows):
+        try:
+            found.append(read_row(values, explainer.model.schema))
+        except UserError as error:
+            raise UserError(f"rows.{position}: {error}") from None
+    return np.array(found)
+
+
+def _about(explainer: Explainer) -> dict[str, Any]:
+    return {"unit": explainer.model.schema.target.unit, "synthetic": explainer.model.synthetic}

@@ -1,0 +1,1 @@
+"""Explanations of the federated latency model, and sizing advice (Ben Saad et al., section III)."""

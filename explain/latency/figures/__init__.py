@@ -1,0 +1,1 @@
+"""The figures of the latency report and console."""

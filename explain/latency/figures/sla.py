@@ -1,0 +1,104 @@
+"""Figures with an SLA in them: the slices' risks, and what limits and load do to latency."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from fedslice.explain.latency.advice import Advice, measured_options, sizing_of
+from fedslice.explain.latency.explainer import Explainer
+from fedslice.explain.latency.words import feature, titled, with_unit
+from fedslice.explain.web import plots
+from fedslice.explain.web.plots import Figure, plain
+
+_CURRENT = {"size": 13, "color": plots.ORANGE, "symbol": "diamond", "line": {"width": 1.5}}
+
+
+def _sla_line(x: object, y: object) -> plots.Part:
+    return plots.line(x, y, plots.VERMILLION, width=1.5, dash="dash", name="SLA", hoverinfo="skip")
+
+
+def risk_curves(explainer: Explainer, sla: float) -> Figure:
+    """Every slice's curve, with the riskiest and the safest at this SLA picked out."""
+    findings, names = explainer.findings, list(explainer.risks(sla))
+    colours = {names[-1]: plots.BLUE, names[0]: plots.ORANGE}
+    traces = [
+        plots.line(
+            findings.slas,
+            100 * np.array(findings.risks[name]),
+            colours.get(name, plots.GREY),
+            width=3 if name in colours else 1,
+            name=plain(name),
+            showlegend=name in colours,
+            hovertemplate="%{y:.1f}%",
+        )
+        for name in sorted(names, key=lambda name: name in colours)
+    ]
+    logarithmic = min(sla, findings.slas[0]) > 0 and findings.slas[-1] > 30 * findings.slas[0]
+    scale = {"type": "log", "dtick": "D2", "minorloglabels": "complete"} if logarithmic else {}
+    x = plots.axis(f"SLA on {titled(explainer.model.schema.target)}", **scale)
+    y = plots.axis("traffic over the SLA (%)", range=[-2, 102])
+    return plots.figure([*traces, _sla_line([sla, sla], [0, 100])], x, y, showlegend=True)
+
+
+def load_curve(explainer: Explainer, setting: Mapping[str, float], sla: float) -> Figure:
+    """Latency against load under the setting's limits, only where such loads were measured."""
+    schema, sizing = explainer.model.schema, sizing_of(explainer.model)
+    *controls, load = sizing.inputs
+    loads = np.union1d(sizing.settings[-1], [setting[load]])
+    points = np.column_stack([np.tile([setting[c] for c in controls], (len(loads), 1)), loads])
+    interval, measured = sizing.interval(points), sizing.covers(points)
+    median, upper = np.where(measured, [interval.prediction, interval.upper], np.nan)
+    here = loads == setting[load]
+    traces = [
+        plots.line(loads, upper, plots.SKY, dash="dot", name="upper bound"),
+        plots.line(loads, median, plots.BLUE, name="median"),
+        _sla_line(loads[[0, -1]], [sla, sla]),
+        plots.dots(loads[here], upper[here], _CURRENT, name="this setting"),
+    ]
+    x = plots.axis(titled(feature(schema, load)), zeroline=False)
+    y = plots.axis(titled(schema.target), rangemode="tozero")
+    return plots.figure(traces, x, y, 360, showlegend=True)
+
+
+def limits_map(
+    explainer: Explainer, setting: Mapping[str, float], sla: float, advice: Advice
+) -> Figure:
+    """The upper latency over the first two controls, blank where nothing was measured."""
+    schema, sizing = explainer.model.schema, sizing_of(explainer.model)
+    free = sizing.inputs[:-1][:2]
+    options = measured_options(sizing, {n: v for n, v in setting.items() if n not in free})
+    across = options.settings[:, 0]
+    x = plots.axis(titled(feature(schema, free[0])), showgrid=False, zeroline=False)
+    if len(free) == 1:
+        ends = sizing.settings[0][[0, -1]]
+        curve = plots.line(across, options.upper, plots.BLUE, name="upper bound")
+        y = plots.axis(titled(schema.target), rangemode="tozero")
+        return plots.figure([curve, _sla_line(ends, [sla, sla])], x, y, 360, showlegend=True)
+
+    columns, rows = sizing.settings[:2]
+    up, meets = options.settings[:, 1], options.upper <= sla
+    grid = np.full((len(rows), len(columns)), np.nan)
+    grid[np.searchsorted(rows, up), np.searchsorted(columns, across)] = options.upper
+    heatmap = {
+        "type": "heatmap",
+        "x": columns,
+        "y": rows,
+        "z": grid.tolist(),
+        "xgap": 1,
+        "ygap": 1,
+        "colorscale": plots.SCALE,
+        "colorbar": plots.colour_bar(with_unit("upper bound", schema.target)),
+        "hoverinfo": "x+y+z",
+        "hoverongaps": False,
+    }
+    white = {"size": 6, "color": "white", "line": {"width": 1}}
+    traces = [
+        heatmap,
+        plots.dots(across[meets], up[meets], white, name="meets the SLA", hoverinfo="skip"),
+        plots.dots([setting[free[0]]], [setting[free[1]]], _CURRENT, name="this setting"),
+    ]
+    if advised := advice.recommendation:
+        star = white | {"size": 15, "symbol": "star"}
+        traces.append(plots.dots([advised[free[0]]], [advised[free[1]]], star, name="advised"))
+    y = plots.axis(titled(feature(schema, free[1])), showgrid=False, zeroline=False)
+    return plots.figure(traces, x, y, 360, showlegend=True)

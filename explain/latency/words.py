@@ -1,0 +1,102 @@
+"""Numbers, settings and rules in plain words, with their units."""
+
+import math
+from collections.abc import Iterable, Mapping
+
+import numpy as np
+
+from fedslice.explain.latency.findings import Condition, Term
+from fedslice.federation.latency.schema import Column, Schema
+
+
+def number(value: float, digits: int = 3) -> str:
+    """At least this many significant digits, with no exponent at everyday sizes."""
+    if value == 0 or not 1e-4 <= abs(value) < 1e12:
+        return f"{value + 0:.{digits}g}"
+    decimals = max(0, digits - 1 - math.floor(math.log10(abs(value))))
+    text = f"{value:,.{decimals}f}"
+    return text.rstrip("0").rstrip(".") if decimals else text
+
+
+def amount(value: float, column: Column, digits: int = 3) -> str:
+    if column.unit == "bytes" and abs(value) >= 1e6:
+        return f"{number(value / 1e6, digits)} million bytes"
+    singular = value == 1 and column.unit in ("CPUs", "bytes")
+    return f"{number(value, digits)} {column.unit[:-1] if singular else column.unit}".strip()
+
+
+def exact(value: float, column: Column) -> str:
+    """A threshold or a user's own value, which rounding would make another one."""
+    return amount(value, column, digits=9)
+
+
+def beside(value: float, limit: float, column: Column) -> str:
+    """With the digits that it takes to see on which side of the limit the value lies."""
+    enough = (d for d in range(3, 17) if (float(f"{value:.{d}g}") <= limit) == (value <= limit))
+    return amount(value, column, next(enough, 17))
+
+
+def change(value: float, column: Column, digits: int = 3) -> str:
+    return f"{'+' if value > 0 else ''}{amount(value, column, digits)}"
+
+
+def percent(share: float) -> str:
+    """Never rounds a possible thing to 0%, nor an uncertain one to 100%."""
+    if 0 < share < 0.005:
+        return "<1%"
+    return ">99%" if 0.995 <= share < 1 else f"{share:.0%}"
+
+
+def with_unit(title: str, column: Column) -> str:
+    return f"{title} ({column.unit})" if column.unit else title
+
+
+def titled(column: Column) -> str:
+    return with_unit(column.label, column)
+
+
+def listed(items: Iterable[str]) -> str:
+    *others, last = items
+    return f"{', '.join(others)} and {last}" if others else last
+
+
+def feature(schema: Schema, name: str) -> Column:
+    return schema.features[schema.feature_names.index(name)]
+
+
+def setting(schema: Schema, values: Mapping[str, float]) -> str:
+    columns = [feature(schema, name) for name in values]
+    return listed(f"{column.label} at {exact(values[column.name], column)}" for column in columns)
+
+
+def formula(term: Term) -> str:
+    """A term as the paper writes it, in the file's column names."""
+    return " & ".join(_inequality(condition) for condition in term.conditions)
+
+
+def _inequality(condition: Condition) -> str:
+    low, high = (
+        bound if bound is None else np.format_float_positional(bound, trim="-")
+        for bound in (condition.above, condition.at_most)
+    )
+    if high is None:
+        return condition.feature if low is None else f"{condition.feature} > {low}"
+    return (
+        f"{condition.feature} <= {high}"
+        if low is None
+        else f"{low} < {condition.feature} <= {high}"
+    )
+
+
+def in_words(term: Term, schema: Schema) -> str:
+    if term.type == "linear":
+        column = feature(schema, term.conditions[0].feature)
+        return f"{column.label}, for each {amount(1, column)} more"
+    return listed(_bounded(condition, schema) for condition in term.conditions)
+
+
+def _bounded(condition: Condition, schema: Schema) -> str:
+    column = feature(schema, condition.feature)
+    sides = (("over", condition.above), ("at most", condition.at_most))
+    bounds = [f"{word} {exact(bound, column)}" for word, bound in sides if bound is not None]
+    return f"{column.label} {' but '.join(bounds)}"

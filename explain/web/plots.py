@@ -1,0 +1,89 @@
+"""Figures in plotly's JSON form, which takes a hundredth of the time of its Python objects."""
+
+import html
+from collections.abc import Sequence
+from typing import Any
+
+Figure = dict[str, Any]
+Part = dict[str, Any]  # a trace, an axis or a shape
+
+# Okabe and Ito's palette, which readers with any common colour blindness can tell apart.
+BLUE, VERMILLION, GREEN, ORANGE = "#0072B2", "#D55E00", "#009E73", "#E69F00"
+SKY, PURPLE, YELLOW, BLACK = "#56B4E9", "#CC79A7", "#F0E442", "#000000"
+PALETTE = (BLUE, ORANGE, GREEN, PURPLE, SKY, VERMILLION, BLACK, YELLOW)
+INK, GREY, FAINT = "#1c2733", "#9aa7b4", "#e8edf2"
+SCALE = "Viridis"
+FONT = "Inter, 'Segoe UI', Roboto, 'Helvetica Neue', 'Liberation Sans', sans-serif"
+
+LONGEST_LABEL = 44
+
+
+def plain(text: str) -> str:
+    """Plotly reads tags such as <a href> in any label, so users' names pass through here."""
+    short = text if len(text) <= LONGEST_LABEL else f"{text[: LONGEST_LABEL - 1]}…"
+    return html.escape(short, quote=False).replace("%{", "%&#123;")
+
+
+def translucent(colour: str, opacity: float = 0.18) -> str:
+    red, green, blue = bytes.fromhex(colour[1:])
+    return f"rgba({red},{green},{blue},{opacity})"
+
+
+def axis(title: str, **options: Any) -> Part:
+    return {
+        "title": {"text": plain(title), "standoff": 8},
+        "automargin": True,
+        "gridcolor": FAINT,
+        "zerolinecolor": GREY,
+        "exponentformat": "SI",
+        "ticklabelstandoff": 4,
+        **options,
+    }
+
+
+def named_rows(labels: Sequence[str]) -> Part:
+    """A vertical axis with a label at 0, 1, 2 and so on, from the top. Labels are `plain`."""
+    return axis(
+        "",
+        tickvals=list(range(len(labels))),
+        ticktext=list(labels),
+        range=[len(labels) - 0.4, -0.6],
+        showgrid=False,
+        zeroline=False,
+    )
+
+
+def colour_bar(title: str, **options: Any) -> Part:
+    title_part = {"text": plain(title), "side": "right"}
+    return {"title": title_part, "thickness": 10, "outlinewidth": 0, **options}
+
+
+def line(x: object, y: object, colour: str, **options: Any) -> Part:
+    style = {"color": colour, "width": options.pop("width", 2.5), "dash": options.pop("dash", None)}
+    return {"type": "scatter", "mode": "lines", "x": x, "y": y, "line": style, **options}
+
+
+def dots(x: object, y: object, marker: Part, **options: Any) -> Part:
+    return {"type": "scatter", "mode": "markers", "x": x, "y": y, "marker": marker, **options}
+
+
+def bars(lengths: object, colour: object, **options: Any) -> Part:
+    """Horizontal bars, for an axis of `named_rows`."""
+    return {"type": "bar", "orientation": "h", "x": lengths, "marker": {"color": colour}, **options}
+
+
+def figure(traces: Sequence[Part], x: Part, y: Part, height: int = 320, **layout: Any) -> Figure:
+    return {
+        "data": list(traces),
+        "layout": {
+            "xaxis": x,
+            "yaxis": y,
+            "height": height,
+            "margin": {"l": 8, "r": 12, "t": 12, "b": 8},
+            "font": {"family": FONT, "color": INK},
+            "showlegend": False,
+            "legend": {"orientation": "h", "x": 0, "y": 1.02, "yanchor": "bottom"},
+            "hovermode": "closest",
+            **layout,
+        },
+    }

@@ -1,0 +1,116 @@
+"""The commands `latency explain`, `latency advise` and `serve`. None of them starts Ray."""
+
+import re
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from fedslice.common.errors import UserError
+from fedslice.scripts.terminal import (
+    AsJson,
+    Force,
+    Seed,
+    messages,
+    print_json,
+    print_table,
+    results,
+)
+
+Model = Annotated[Path, typer.Argument(help="A folder written by `fedslice latency train`.")]
+SYNTHETIC = "The model was trained on synthetic data."
+
+
+def explain(
+    model: Model,
+    out: Annotated[Path, typer.Option(help="The folder for report.html and explanations.json.")],
+    file: Annotated[Path | None, typer.Argument(help="Rows to explain one by one.")] = None,
+    seed: Seed = 0,
+    force: Force = False,
+    as_json: AsJson = False,
+) -> None:
+    """Explain a model with SHAP, LIME, RuleFit and partial dependence."""
+    from fedslice.explain.latency.findings import METHODS
+    from fedslice.explain.latency.report import write_report
+
+    report = write_report(model, out, rows_file=file, seed=seed, force=force)
+    if report.incomplete_rows:
+        messages.print(f"Rows left unexplained because a cell is empty: {report.incomplete_rows}")
+    if as_json:
+        print_json(asdict(report) | {"html": str(report.html), "json": str(report.json)})
+        return
+    shares = report.importance
+    features = sorted(shares["shap"], key=lambda name: -shares["shap"][name])
+    rows = [(name, *(f"{shares[method][name]:.1%}" for method in METHODS)) for name in features]
+    print_table("Share of importance", ("feature", *METHODS.values()), rows)
+    if report.synthetic:
+        results.print(SYNTHETIC)
+    results.print(f"Report: {report.html}")
+
+
+def advise(
+    model: Model,
+    given: Annotated[
+        list[str],
+        typer.Option(
+            metavar="NAME=VALUE",
+            help="The load, and any limit that is fixed; or every limit, to find the most load. "
+            "Repeatable.",
+        ),
+    ],
+    sla: Annotated[float, typer.Option(help="The most that the upper latency may be.")],
+    price: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="NAME=VALUE",
+            help="The price of one unit of a limit. Repeatable. Without prices, each limit's "
+            "largest measured value costs 1.",
+        ),
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Find the cheapest limits that meet an SLA at a load, or the most load that limits bear."""
+    from fedslice.explain.latency import advice
+    from fedslice.federation.latency.model import load_model
+
+    trained = load_model(model)
+    answer = advice.advise(trained, _pairs(given, "--given"), sla, _pairs(price or [], "--price"))
+    if as_json:
+        print_json(asdict(answer) | {"synthetic": trained.synthetic})
+    else:
+        results.print(f"{answer.reason} {SYNTHETIC}" if trained.synthetic else answer.reason)
+
+
+def _pairs(options: list[str], flag: str) -> dict[str, str]:
+    """A comma before a name parts two pairs, and one before a digit is a decimal comma."""
+    pairs: dict[str, str] = {}
+    for text in (part for option in options for part in re.split(r",(?=\s*[^\d\s].*=)", option)):
+        name, _, value = (part.strip() for part in text.rpartition("="))
+        if not name:
+            raise UserError(f"{flag} '{text}' should have the form NAME=VALUE")
+        if name in pairs:
+            raise UserError(f"{flag} names {name} twice")
+        pairs[name] = value
+    return pairs
+
+
+def serve(
+    folders: Annotated[
+        list[Path],
+        typer.Argument(
+            metavar="DIR...",
+            help="Latency models, access-control runs or comparisons, or folders that hold them.",
+        ),
+    ],
+    port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes a free port.")] = 8050,
+    host: Annotated[
+        str, typer.Option(help="The console has no login: whoever reaches this address can use it.")
+    ] = "127.0.0.1",
+) -> None:
+    """Open the console: SLA risks, explanations, what-if questions and access-control runs."""
+    from fedslice.explain.console.server import open_server
+
+    server = open_server(folders, host, port)
+    results.print(f"The console is at http://{host}:{server.port}/ (Ctrl-C stops it)")
+    server.serve_forever()
