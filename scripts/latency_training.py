@@ -1,12 +1,14 @@
 """The whole of `fedslice latency train`: federate, train, summarise at the slices, and save."""
 
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 from fedslice.common.cluster import start_ray
 from fedslice.common.errors import UserError
 from fedslice.common.storage import refuse_overwrite, remove_outputs
+from fedslice.explain.summaries import summarise
 from fedslice.federation.latency.checkpoint import CHECKPOINT_FILE, Checkpoint
 from fedslice.federation.latency.federation import Notify
 from fedslice.federation.latency.folder import MODEL_FILE
@@ -53,6 +55,8 @@ def train_latency(
         started = time.perf_counter()
         model = train(federation, schema, settings, checkpoint=checkpoint, progress=progress)
         trained = time.perf_counter()
+        advance = partial(progress, "summaries at the slices") if progress else None
+        model = replace(model, summaries=summarise(model, federation, advance, seed=settings.seed))
         summarised = time.perf_counter()
     save_model(model, out)
     remove_outputs(out)  # drafts that a killed run left behind

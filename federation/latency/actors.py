@@ -8,6 +8,7 @@ from typing import Any
 import ray
 from ray.exceptions import GetTimeoutError, RayError, RayTaskError
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
+from threadpoolctl import threadpool_limits
 
 from fedslice.common.errors import UserError
 from fedslice.federation.latency.hosts import HostLostError, Job
@@ -26,6 +27,7 @@ class SliceHost:
     """Its second thread answers pings while the first works."""
 
     def __init__(self) -> None:
+        threadpool_limits(1)  # the matrices are small, and idle threads would spin on other hosts
         self._managers = SliceManagers()
 
     def apply(self, job: Job[T]) -> T:

@@ -67,6 +67,7 @@ class TargetScale:
     shift: float | None
     centre: float
     spread: float
+    ceiling: float  # the top of the measured targets, rounded
 
     @classmethod
     def fit(cls, histogram: Histogram) -> "TargetScale":
@@ -76,8 +77,9 @@ class TargetScale:
             shift = 0.0
         elif histogram.lows[0] == 0 and typical[-1] > 0:
             shift = float(np.quantile(typical[typical > 0], 0.1))
-        scaled = cls(shift, 0.0, 1.0).encode(typical)
-        return cls(shift, float(scaled.mean()), float(scaled.std()) or 1.0)
+        scaled = cls(shift, 0.0, 1.0, np.inf).encode(typical)
+        spread = 1e-6 if histogram.constant else max(float(scaled.std()), 1e-6)
+        return cls(shift, float(scaled.mean()), spread, float(histogram.highs[-1]))
 
     def encode(self, target: FloatArray) -> FloatArray:
         if self.shift is not None:
@@ -89,6 +91,10 @@ class TargetScale:
         if self.shift is None:
             return target
         return np.maximum(np.exp(np.minimum(target, 100)) - self.shift, 0)
+
+    def decode_capped(self, scaled: FloatArray) -> FloatArray:
+        """For medians: on a mix of values that was never measured, an exponential explodes."""
+        return np.minimum(self.decode(scaled), self.ceiling)
 
     def emphasis(self, scaled: FloatArray) -> FloatArray:
         """The weight of a row's gradient: the root of its prediction, relative to a typical one.

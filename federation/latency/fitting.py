@@ -31,11 +31,20 @@ class FitState:
 
 
 def fit_rounds(
-    federation: Federation, strategy: Strategy, regressor: Regressor, rounds: int, state: FitState
+    federation: Federation,
+    strategy: Strategy,
+    regressor: Regressor,
+    rounds: int,
+    state: FitState,
+    slices: int | None = None,
 ) -> Iterator[FitState]:
-    """Yield the state after each of the rounds that remain."""
+    """Yield the state after each of the rounds that remain.
+
+    Batches are sized for `slices` slices; by default, for those that take part.
+    """
     for number in range(state.rounds_done, rounds):
-        this_round = Round(replace(regressor, weights=state.adam.weights), number, rounds)
+        current = replace(regressor, weights=state.adam.weights)
+        this_round = Round(current, number, rounds, slices or len(federation.names))
         outcome = federation.run(partial(strategy.contribute, this_round), SUM_LIMIT)
         adam = strategy.combine(this_round, state.adam, outcome)
         stepped = regressor.with_weights(adam.weights)

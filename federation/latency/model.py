@@ -53,21 +53,18 @@ class Forecaster:
     def interval(self, features: FloatArray, slice_name: str | None = None) -> Interval:
         """90% intervals, calibrated on one slice's rows if it is named, and else on everyone's."""
         self._check_slice(slice_name)
-        spread, decode = (
-            Spread.of(self.regressor, self.grids, features),
-            self.regressor.scale.decode,
-        )
+        spread, scale = Spread.of(self.regressor, self.grids, features), self.regressor.scale
         low, high = self.calibration.bounds(slice_name)
         return Interval(
-            lower=decode(spread.median + low * spread.below),
-            prediction=decode(spread.median),
-            upper=decode(spread.median + high * spread.above),
+            lower=scale.decode_capped(spread.median + low * spread.below),
+            prediction=scale.decode_capped(spread.median),
+            upper=scale.decode(spread.median + high * spread.above),
         )
 
     def violation_probability(
-        self, features: FloatArray, sla: float, slice_name: str | None = None
+        self, features: FloatArray, sla: float | FloatArray, slice_name: str | None = None
     ) -> FloatArray:
-        """The probability that the target exceeds `sla`."""
+        """The probability that the target exceeds `sla`, which broadcasts against (rows,)."""
         self._check_slice(slice_name)
         spread = Spread.of(self.regressor, self.grids, features)
         scores = spread.score(self.regressor.scale.encode(np.array(sla, float)))

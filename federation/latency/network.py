@@ -6,6 +6,7 @@ actors and `predict` then start without importing torch.
 
 import itertools
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -25,7 +26,7 @@ class Network:
     quantiles: tuple[float, ...]
     monotone: bool = False
 
-    @property
+    @cached_property
     def _shapes(self) -> list[tuple[int, int]]:
         return list(itertools.pairwise((self.inputs, *self.hidden, len(self.quantiles))))
 
@@ -88,9 +89,9 @@ class Network:
         return gradient
 
     def _activate(self, values: FloatArray) -> FloatArray:
-        if not self.monotone:
-            return np.maximum(values, 0, out=values)
-        convex, concave = np.array_split(values, 2, axis=1)
-        np.maximum(convex, 0, out=convex)
-        np.minimum(concave, 0, out=concave)
+        # numpy's clip is vectorised for scalar bounds, and its maximum is not.
+        convex = values.shape[1] // 2 if self.monotone else values.shape[1]
+        values[:, :convex].clip(0, np.inf, out=values[:, :convex])
+        if self.monotone:
+            values[:, convex:].clip(-np.inf, 0, out=values[:, convex:])
         return values

@@ -41,7 +41,7 @@ class Regressor:
 
     def predict(self, features: FloatArray) -> FloatArray:
         """The median, in the target's unit."""
-        return self.scale.decode(_middle(self.scaled_quantiles(features)))
+        return self.scale.decode_capped(_middle(self.scaled_quantiles(features)))
 
     def embed(self, features: FloatArray) -> FloatArray:
         """Each feature's share of the first layer's product, as (rows, features, width).
@@ -55,7 +55,9 @@ class Regressor:
 
     def head(self, embedded: FloatArray) -> FloatArray:
         """The median from summed embeddings of shape (rows, width), which it overwrites."""
-        return self.scale.decode(_middle(self.network.forward_from(self.weights, embedded)[-1]))
+        return self.scale.decode_capped(
+            _middle(self.network.forward_from(self.weights, embedded)[-1])
+        )
 
     def gradient(self, batch: Rows) -> FloatArray:
         """The gradient of the batch's mean pinball loss, each row weighted by its emphasis."""

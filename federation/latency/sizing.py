@@ -55,7 +55,8 @@ class SizingModel:
 
 def own_interval(regressor: Regressor, points: FloatArray) -> Interval:
     """The network's own quantiles. Calibrating them row by row would cost their monotonicity."""
-    return Interval(*regressor.scale.decode(regressor.scaled_quantiles(points)).T)
+    (lower, median, upper), scale = regressor.scaled_quantiles(points).T, regressor.scale
+    return Interval(scale.decode_capped(lower), scale.decode_capped(median), scale.decode(upper))
 
 
 def empty_grid(histograms: Sequence[Histogram]) -> OccupancyGrid:

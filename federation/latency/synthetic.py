@@ -19,18 +19,20 @@ _USABLE_CPUS = 2.0
 _SERVICE_CPU_S = 0.03
 _RETRANSMISSION_S = 5.0
 _TIMEOUT_S = 100.0
-_SWAP_SLOWDOWN = 6.0
+_SWAP_SLOWDOWN = 3.0
 
 
 def ram_needed_mib(requests: FloatArray) -> FloatArray:
-    return 200 + 1.6 * requests
+    return 160 + 0.5 * requests
 
 
 def true_latency_s(
     cpu_limit: FloatArray, ram_limit_mib: FloatArray, requests: FloatArray
 ) -> FloatArray:
     """The median of the generator's mean registration time."""
-    backlog_s = requests * _SERVICE_CPU_S / np.minimum(cpu_limit, _USABLE_CPUS)
+    # Part of a registration is serial, so speed grows with the root of the CPUs.
+    speed = _USABLE_CPUS * np.sqrt(np.minimum(cpu_limit / _USABLE_CPUS, 1))
+    backlog_s = requests * _SERVICE_CPU_S / speed
     queueing_s = 0.15 + backlog_s + 2.5 * np.maximum(backlog_s - _RETRANSMISSION_S / 2, 0)
     shortage = np.clip((ram_needed_mib(requests) / ram_limit_mib - 1) / 0.2, 0, 1)
     latency_s: FloatArray = queueing_s * (1 + (_SWAP_SLOWDOWN - 1) * shortage)
@@ -52,7 +54,7 @@ def synthetic_amf(rows: int = 6000, seed: int = 0) -> pd.DataFrame:
         {
             "ram_limit": [f"{limit:.0f}M" for limit in ram_limit],
             "cpu_limit": cpu_limit,
-            "ram_usage": np.minimum(ram_needed_mib(requests) + cached_mib, ram_limit) * 2**20 // 1,
+            "ram_usage": (ram_needed_mib(requests) + cached_mib) * 2**20 // 1,
             "cpu_usage": (busy * rng.uniform(0.2, 1, drawn)).round(4),
             "n": requests.astype(int),
             "mean": (1e6 * median_s * rng.lognormal(0, noise)).astype(int),

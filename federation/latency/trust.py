@@ -45,7 +45,7 @@ def trust_table(
     histograms: Sequence[Histogram],
     errors: Mapping[str, Errors | None],
 ) -> tuple[SliceTrust, ...]:
-    alone = federation.run(partial(_error_alone, settings)).open
+    alone = federation.run(partial(_error_alone, settings, len(federation.names))).open
     distances = federation.run(partial(_distance, histograms)).open
     return tuple(
         SliceTrust(
@@ -61,15 +61,17 @@ def trust_table(
     )
 
 
-def _error_alone(settings: Settings, data: SliceData) -> Reply[float | None]:
-    """The same network, steps and early stopping, in a federation of this slice alone."""
+def _error_alone(settings: Settings, slices: int, data: SliceData) -> Reply[float | None]:
+    """The same network, batches, steps and early stopping, in a federation of this slice alone."""
     if len(data.test) == 0:
         return Reply(open=None)
     alone = Federation.in_process([data], secure=False)
     features, target = shared_histograms(alone, data.training.features.shape[1])
     regressor = NETWORKS[settings.network].untrained(features, target, settings.seed)
     start = FitState.start(regressor)
-    states = fit_rounds(alone, SummedGradients(), regressor, settings.gradient_rounds, start)
+    states = fit_rounds(
+        alone, SummedGradients(), regressor, settings.gradient_rounds, start, slices
+    )
     fitted = regressor.with_weights(deque(states, maxlen=1).pop().best_weights)
     return Reply(open=float(np.abs(fitted.predict(data.test.features) - data.test.target).mean()))
 

@@ -21,6 +21,7 @@ class Round:
     regressor: Regressor
     number: int
     rounds: int
+    slices: int
 
 
 class Strategy(Protocol):

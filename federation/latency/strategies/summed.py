@@ -13,6 +13,8 @@ from fedslice.federation.latency.optimiser import AdamState, scheduled_rate
 from fedslice.federation.latency.strategies.base import BATCH_ROWS, Round, weighted_by_rows
 from fedslice.federation.latency.tasks import Outcome, Reply, SliceData
 
+_ROWS_A_ROUND = 640  # few slices take larger batches, so that their sum is no noisier
+
 
 @dataclass(frozen=True)
 class SummedGradients:
@@ -26,13 +28,14 @@ class SummedGradients:
 
 
 def batch_gradient(round: Round, data: SliceData) -> FloatArray:
-    positions = data.random(f"batch {round.number}").integers(len(data.training), size=BATCH_ROWS)
+    rows = max(BATCH_ROWS, _ROWS_A_ROUND // round.slices)
+    positions = data.random(f"batch {round.number}").integers(len(data.training), size=rows)
     return round.regressor.gradient(data.training.take(positions))
 
 
 def descend(round: Round, state: AdamState, gradient: FloatArray) -> AdamState:
     """An Adam step along the gradient's direction, so that one wild batch cannot throw it off."""
-    length = float(np.linalg.norm(gradient))
+    length = float(np.square(gradient).sum()) ** 0.5  # BLAS would leave threads spinning
     if length == 0:
         return state
     return state.step(gradient / length, scheduled_rate(round.number, round.rounds))
