@@ -79,7 +79,7 @@ def _layout_under(separator: str, sample: str) -> _Layout | None:
     named = max(position for position, name in enumerate(header, start=1) if name)
     if width > 1:
         width = max(width, named)
-    return _Layout(separator, (header + [""] * width)[:width], header_row, width)
+    return _Layout(separator, header[:width], header_row, width)
 
 
 def _read_rows(content: bytes, layout: _Layout, source: str) -> pd.DataFrame:
@@ -116,7 +116,11 @@ def _read_rows(content: bytes, layout: _Layout, source: str) -> pd.DataFrame:
     frame: pd.DataFrame = cells.to_pandas().apply(lambda column: column.str.strip())
     numbers = layout.header_row + 1 + np.arange(len(frame) + len(irregular))
     frame.index = pd.Index(numbers[~np.isin(numbers, [row.number for row in irregular])])
-    frame.columns = pd.Index(layout.header)
+    frame.columns = pd.Index(layout.header + [""] * (layout.width - len(layout.header)))
     filled = (frame != "").to_numpy(dtype=bool)
+    if (overfull := filled[:, len(layout.header) :].any(axis=1)).any():
+        raise UserError(
+            f"{source}, row {frame.index[overfull][0]}: it has more cells than the header has names"
+        )
     keep = filled.any(axis=0) | (frame.columns != "")
     return frame.iloc[filled.any(axis=1), keep]

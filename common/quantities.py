@@ -13,7 +13,7 @@ from fedslice.common.errors import UserError
 DecimalMark = Literal[".", ","]
 Suffix = Literal["", "MiB", "milli"]
 
-_EMPTY = {"", "-", "na", "n/a", "#n/a", "nan", "none", "null"}
+_EMPTY = {"", "na", "n/a", "#n/a", "nan", "none", "null"}
 _MIB = {"K": 2.0**-10, "M": 1.0, "G": 2.0**10, "T": 2.0**20}
 _QUANTITY = re.compile(
     r"(?P<digits>[+-]?[\d.,][\d., ]*?)(?P<exponent>[eE][+-]?\d+)? ?"

@@ -170,23 +170,23 @@ def predict(
     answered = predict_table(loaded, read_table(file), sla, slice_name)
     write_csv(answered, out)
 
-    incomplete = int(answered["prediction"].isna().sum())
+    rows, incomplete = len(answered), int(answered["prediction"].isna().sum())
     out_of_range = int((~answered["in_range"]).sum()) - incomplete
     unit = loaded.schema.target.unit
     if incomplete:
-        messages.print(f"{incomplete:,} rows have an empty feature, and so no prediction.")
+        messages.print(f"{incomplete:,} of {rows:,} rows have an empty feature, so no prediction.")
     if out_of_range:
-        messages.print(f"{out_of_range:,} rows are unlike any that was measured; see in_range.")
+        messages.print(f"{out_of_range:,} of {rows:,} rows are unlike any measured; see in_range.")
     if as_json:
         counts = {
-            "rows": len(answered),
+            "rows": rows,
             "incomplete_rows": incomplete,
             "out_of_range": out_of_range,
         }
         print_json({"out": str(out), **counts, "unit": unit, "synthetic": loaded.synthetic})
     else:
         origin = ", from a model of synthetic data" if loaded.synthetic else ""
-        results.print(f"Wrote {len(answered):,} rows to {out}{_in(unit)}{origin}.")
+        results.print(f"Wrote {rows:,} rows to {out}{_in(unit)}{origin}.")
 
 
 @app.command()

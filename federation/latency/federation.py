@@ -131,7 +131,7 @@ class Federation:
                 self.leave_out(name, f"its manager was lost and did not come back ({error})")
             if len(self.names) < self._quorum:
                 raise QuorumError(
-                    f"only {len(self.names)} slices are left and the quorum is {self._quorum}; "
+                    f"{len(self.names)} of the slices are left and the quorum is {self._quorum}; "
                     "bring the others back, then add --resume"
                 ) from error
 

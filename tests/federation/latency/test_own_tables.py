@@ -1,0 +1,204 @@
+"""Training on a user's own tables: the choice of columns, the division of rows, the odd cases."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from fedslice.common.errors import UserError
+from fedslice.federation.latency.joining import open_federation
+from fedslice.federation.latency.sources import Data
+
+
+def kpis(rows=300, seed=0):
+    rng = np.random.default_rng(seed)
+    users, bandwidth = rng.integers(1, 50, rows), rng.uniform(5, 20, rows).round(2)
+    delay = (10 + 8 * users / bandwidth * rng.lognormal(0, 0.03, rows)).round(3)
+    return pd.DataFrame({"users": users, "bandwidth": bandwidth, "mean_delay_ms": delay})
+
+
+@pytest.fixture
+def data_of(tmp_path):
+    def write(*frames, **options):
+        files = tuple(tmp_path / f"{name}.csv" for name in "abcdefgh"[: len(frames)])
+        for frame, file in zip(frames, files, strict=True):
+            frame.to_csv(file, index=False)
+        return Data(files, **{"target": "mean_delay_ms"} | options)
+
+    return write
+
+
+def test_features_that_are_not_named_are_chosen_and_announced(data_of):
+    frame, steps = kpis(), np.arange(300)
+    frame = frame.assign(
+        time=1.7e9 + steps,
+        sent=1.7e12 + 50 * steps,
+        day="2024-01-31",
+        cellId=steps % 7,
+        row=steps,
+        lat99=frame.mean_delay_ms * 2 + frame.users,
+        max_delay_ms=frame.mean_delay_ms + 40,
+        seconds=frame.mean_delay_ms / 1000,
+        mean_sinr_db=steps % 11,
+        cpu_time=steps % 5,
+        grid=steps % 3,
+    )
+    said = []
+    data = data_of(frame.assign(extra=1), frame.rename(columns=str.upper).iloc[:, ::-1])
+    with open_federation(data, notify=said.append, in_process=True):
+        pass
+    assert said == [
+        "Features taken: bandwidth, cpu_time, grid, mean_sinr_db, users.",
+        "Not taken (a timestamp): time, sent.",
+        "Not taken (not numbers): day.",
+        "Not taken (an identifier): cellId.",
+        "Not taken (a row counter): row.",
+        "Not taken (a statistic of the target's own measurement): lat99, max_delay_ms.",
+        "Not taken (a copy of the target): seconds.",
+        "Not taken (not in every file): extra.",
+    ]
+
+
+def test_an_untidy_file_trains_the_same_model(data_of, train_here):
+    data = data_of(kpis())
+    clean = train_here(data, rounds=20)
+    untidy = kpis().iloc[:, ::-1].rename(columns=lambda name: name.replace("_", " ").title())
+    text = untidy.to_csv(sep=";", decimal=",", index=False, lineterminator="\r\n")
+    data.files[0].write_text(f"\ufeffWeekly export\r\n\r\n{text};;\r\n", newline="")
+    np.testing.assert_array_equal(
+        train_here(data, rounds=20).regressor.weights, clean.regressor.weights
+    )
+
+
+@pytest.mark.parametrize("split", ["iid", "profile", "load"])
+def test_every_row_lands_in_one_part_of_one_slice(data_of, slices_of, split):
+    frame = kpis().assign(mean_delay_ms=np.arange(300.0))
+    options = {"features": ("bandwidth", "users"), "controls": ("bandwidth",), "load": "users"}
+    slices = slices_of(data_of(frame, slices=3, split=split, **options))
+    parts = [part for data in slices for part in (data.training, data.validation, data.test)]
+    assert [len(part) for part in parts] == [70, 10, 20] * 3
+    assert sorted(np.concatenate([part.target for part in parts])) == list(range(300))
+    apart = slices[0].training.features.max(axis=0) <= slices[1].training.features.min(axis=0)
+    assert apart.tolist() == [split == "profile", split == "load"]
+
+
+@pytest.mark.parametrize(
+    "times", [np.arange(100), pd.date_range("2024-01-30", periods=100, freq="h")]
+)
+def test_a_time_column_holds_out_the_latest_rows(data_of, slices_of, times):
+    frame = (
+        kpis(100).assign(mean_delay_ms=np.arange(100.0), at=times).sample(frac=1, random_state=0)
+    )
+    (data,) = slices_of(data_of(frame, time_column="at"))
+    assert data.validation.target.tolist() == list(range(70, 80))
+    assert data.test.target.tolist() == list(range(80, 100))
+    assert data.training.features.shape[1] == 2
+
+
+def test_a_slice_column_names_the_slices(data_of, slices_of):
+    slices = slices_of(
+        data_of(kpis().assign(tenant=["iot", "video", "video"] * 100), slice_column="Tenant")
+    )
+    assert [(data.name, len(data.training)) for data in slices] == [("iot", 70), ("video", 140)]
+
+
+def test_rows_with_empty_cells_are_counted_and_reported(data_of, train_here):
+    holed, said = kpis(seed=1), []
+    holed.loc[[3, 4], "bandwidth"] = holed.loc[[4, 9], "mean_delay_ms"] = np.nan
+    model = train_here(data_of(kpis(), holed), said.append, rounds=5)
+    assert [(entry.rows, entry.incomplete_rows) for entry in model.trust] == [(300, 0), (297, 3)]
+    assert "Slice 'b': 3 of 300 rows have an empty cell and are not used." in said
+
+
+def test_a_constant_column_and_a_slice_of_one_row_do_no_harm(data_of, train_here):
+    frames, said = [kpis(rows, rows).assign(band=3.5) for rows in (400, 300, 1)], []
+    model = train_here(data_of(*frames), said.append, rounds=300)
+    assert model.errors.r2 > 0.98
+    assert "'band' is constant, so the model ignores it." in said
+    single = model.trust[2]
+    assert (single.rows, single.errors, single.mae_alone, single.left_out) == (1, None, None, None)
+
+
+@pytest.mark.parametrize(
+    "change",
+    [lambda y: y - 30, lambda y: (y - 25).clip(lower=0), lambda y: y * 1e-9, lambda y: y * 1e12],
+    ids=["signed", "often zero", "tiny", "huge"],
+)
+def test_any_numeric_target_trains(data_of, train_here, change):
+    frame = kpis(900).assign(mean_delay_ms=lambda frame: change(frame.mean_delay_ms))
+    model = train_here(data_of(frame, slices=3), rounds=300)
+    assert model.errors.r2 > 0.95
+    assert model.errors.coverage > 0.8
+
+
+@pytest.mark.parametrize("value", [0.0, 7.25])
+def test_a_constant_target_is_predicted_as_it_is(data_of, train_here, value):
+    model = train_here(data_of(kpis().assign(mean_delay_ms=value)), rounds=20)
+    np.testing.assert_allclose(model.predict(model.background()), value, atol=1e-4)
+    assert model.errors.r2 is None
+
+
+def with_cell(column, value):
+    frame = kpis().astype(object)
+    frame.loc[5, column] = value
+    return frame
+
+
+@pytest.mark.parametrize(
+    ("frames", "options", "message"),
+    [
+        ([with_cell("users", "many")], {}, "a.csv, row 7, column 'users': 'many' is not a number"),
+        ([kpis(), with_cell("mean_delay_ms", np.inf)], {}, "b.csv, row 7, .* is infinite"),
+        ([with_cell("users", 1e300)], {}, "row 7, column 'users': the value is past the limit"),
+        ([kpis(), kpis(0)], {}, "b.csv has a header and no rows"),
+        ([kpis().assign(mean_delay_ms=np.nan)], {}, "column 'mean_delay_ms' is empty"),
+        ([kpis(4)], {}, "too few to train"),
+        ([kpis(4)], {"slices": 5}, "too few for 5 slices"),
+        ([kpis()], {"slices": 501}, "the limits are 1 and 500"),
+        ([kpis(600).assign(who=range(600))], {"slice_column": "who"}, "600 slices"),
+        ([kpis().assign(**{f"x{i}": i for i in range(63)})], {}, "65 features; the limit is 64"),
+        ([kpis()[["mean_delay_ms"]].assign(id=1)], {}, "no column can serve as a feature"),
+        ([kpis()], {"target": "delay"}, "has no column 'delay'"),
+        ([kpis()], {"features": ("users", "Mean delay ms")}, "is the target"),
+        ([kpis()], {"features": ("users",), "load": "bandwidth"}, "not among the features"),
+        ([kpis()], {"split": "load"}, "--split load needs --load"),
+        ([kpis(), kpis()], {"slices": 3}, "divide one file, not several"),
+        ([kpis().assign(at="01/02/2024")], {"time_column": "at"}, "row 2, column 'at'"),
+    ],
+)
+def test_what_cannot_be_trained_on_is_named(data_of, train_here, frames, options, message):
+    with pytest.raises(UserError, match=message):
+        train_here(data_of(*frames, **options), rounds=2)
+
+
+@pytest.mark.parametrize("factor", [1000, 0.001])
+def test_a_slice_in_the_wrong_unit_is_named_and_leaves_no_trace(data_of, train_here, factor):
+    honest = [kpis(seed=seed) for seed in range(3)]
+    unusual = kpis(seed=3).assign(mean_delay_ms=lambda frame: 8 * frame.mean_delay_ms)
+    wrong = kpis(900, 4).assign(mean_delay_ms=lambda frame: factor * frame.mean_delay_ms)
+    model = train_here(data_of(*honest, unusual, wrong), rounds=20)
+    without = train_here(data_of(*honest, unusual), rounds=20)
+    assert [entry.name for entry in model.trust if entry.left_out] == ["e"]
+    np.testing.assert_array_equal(model.regressor.weights, without.regressor.weights)
+    kept = train_here(data_of(*honest, unusual, wrong), rounds=2, keep_all=True)
+    assert not any(entry.left_out for entry in kept.trust)
+
+
+def test_two_slices_in_two_units_are_refused_since_either_may_be_right(data_of, train_here):
+    other = kpis(seed=1).assign(mean_delay_ms=lambda frame: 1000 * frame.mean_delay_ms)
+    with pytest.raises(UserError, match="no majority shows which unit is right"):
+        train_here(data_of(kpis(), other), rounds=2)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("slices: [{name: a, path: a.csv, node: x}]", "slices.0.node: unknown key"),
+        ("slices: [{name: a, path: a.csv}, {name: a, path: b.csv}]", "slice name a is given 2"),
+        ("slices: [{name: a, path: absent.csv}]", "absent.csv does not exist"),
+        ("slices: [", "not valid YAML"),
+    ],
+)
+def test_a_bad_federation_file_is_named(tmp_path, text, message):
+    (tmp_path / "federation.yaml").write_text(text)
+    with pytest.raises(UserError, match=message):
+        Data(federation_file=tmp_path / "federation.yaml", preset="amf").sources()
