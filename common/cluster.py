@@ -4,6 +4,7 @@ import atexit
 import functools
 import logging
 import os
+import secrets
 import shutil
 import site
 import socket
@@ -74,6 +75,10 @@ def _private_home() -> Path:
     fits = len(tempfile.gettempdir()) <= _LONGEST_SOCKET_FOLDER
     home = Path(tempfile.mkdtemp(prefix="fs-", dir=None if fits else "/tmp"))
     (home / "ray_bootstrap_config.yaml").write_text("{}\n")
+    token = home / ".ray" / "auth_token"  # Ray would make one too, and announce it on every run
+    token.parent.mkdir(0o700)
+    token.touch(0o600)
+    token.write_text(secrets.token_hex(32))
     atexit.register(_stop_and_remove, home)
     return home
 

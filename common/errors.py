@@ -1,5 +1,8 @@
 """The one kind of error that is the user's to mend."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 from pydantic import ValidationError
 
 
@@ -8,6 +11,15 @@ class UserError(ValueError):
 
     The command line prints it without a traceback and exits with status 2.
     """
+
+
+@contextmanager
+def naming_key(key: str) -> Iterator[None]:
+    """Say which setting led to a mistake found inside."""
+    try:
+        yield
+    except UserError as error:
+        raise UserError(f"{key}: {error}") from error
 
 
 def describe_invalid(error: ValidationError) -> str:

@@ -1,9 +1,10 @@
 """Writing results so that a crash or a full disk never costs what was there before."""
 
+import fcntl
 import os
 import shutil
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -13,10 +14,11 @@ STAGING_PREFIX = ".partial-"
 
 
 @contextmanager
-def atomic_path(destination: Path) -> Iterator[Path]:
+def atomic_path(destination: Path, *, replace_folder: bool = False) -> Iterator[Path]:
     """Yield a path at which to write a file or folder, which then takes `destination`'s place.
 
-    A file replaces an earlier one. A folder needs a name that is free, or an empty folder.
+    A file replaces an earlier one. A folder needs a name that is free or an empty folder, unless
+    `replace_folder` is set: then what the earlier folder has and the new one lacks is kept.
     """
     destination = destination.absolute()
     try:
@@ -24,11 +26,24 @@ def atomic_path(destination: Path) -> Iterator[Path]:
         with tempfile.TemporaryDirectory(prefix=STAGING_PREFIX, dir=destination.parent) as staging:
             draft = Path(staging, destination.name)
             yield draft
+            if replace_folder:
+                shutil.copytree(destination, draft, copy_function=_keep_if_new, dirs_exist_ok=True)
             for written in (draft, *draft.rglob("*")):
                 _flush(written)
-            draft.replace(destination)
+            if replace_folder:
+                # No call swaps two folders everywhere. A crash here leaves the earlier one beside.
+                earlier = destination.rename(f"{destination}.earlier-{os.getpid()}")
+                draft.replace(destination)
+                shutil.rmtree(earlier)
+            else:
+                draft.replace(destination)
     except OSError as error:
         raise UserError(f"cannot write {destination}: {error.strerror or error}") from error
+
+
+def _keep_if_new(source: str, target: str) -> None:
+    if not Path(target).exists():
+        shutil.copy2(source, target)
 
 
 def _flush(path: Path) -> None:
@@ -65,3 +80,42 @@ def check_format_version(found: object, newest: int, source: Path) -> None:
             f"{source} has format version {found}, and this fedslice reads up to {newest}; "
             "upgrade fedslice to open it"
         )
+
+
+@contextmanager
+def results_folder(
+    folder: Path, own: Sequence[str], *, resume: bool = False, force: bool = False
+) -> Iterator[None]:
+    """Hold a folder for one long job, whose files match the patterns in `own`.
+
+    The first pattern names the file by which a job of that kind is known when it resumes.
+    """
+    check_results_folder(folder, own, resume=resume, force=force)
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        descriptor = os.open(folder, os.O_RDONLY)
+    except OSError as error:
+        raise UserError(f"cannot write {folder}: {error.strerror}") from error
+    try:
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise UserError(f"another run is writing to {folder}") from None
+        remove_outputs(folder, *(own if force else ()))
+        yield
+    finally:
+        os.close(descriptor)
+
+
+def check_results_folder(folder: Path, own: Sequence[str], *, resume: bool, force: bool) -> None:
+    """The refusals of `results_folder`, for callers that have slow work to do before it."""
+    if resume and force:
+        raise UserError("give either --resume or --force")
+    if folder.exists() and not folder.is_dir():
+        raise UserError(f"{folder} is a file, and results go in a folder")
+    if force or not any(folder.glob(f"[!{STAGING_PREFIX[0]}]*")):
+        return
+    if not resume:
+        raise UserError(f"{folder} already exists; choose another, or add --resume or --force")
+    if not (folder / own[0]).exists():
+        raise UserError(f"cannot resume {folder}: it has no {own[0]}")

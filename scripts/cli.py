@@ -5,7 +5,7 @@ import sys
 import typer
 
 from fedslice.common.errors import UserError
-from fedslice.scripts import explain_commands, latency_commands
+from fedslice.scripts import access_commands, explain_commands, latency_commands
 from fedslice.scripts.terminal import messages
 
 app = typer.Typer(
@@ -14,6 +14,7 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
+app.add_typer(access_commands.app, name="access")
 latency_commands.app.command()(explain_commands.explain)
 latency_commands.app.command()(explain_commands.advise)
 app.add_typer(latency_commands.app, name="latency")

@@ -1,0 +1,76 @@
+"""Settings as users write them: YAML files, and KEY=VALUE overrides with dotted keys."""
+
+import copy
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from fedslice.common.errors import UserError
+
+MAX_SETTINGS_BYTES = 2**22
+
+
+def read_yaml(path: Path) -> dict[str, Any]:
+    try:
+        if path.stat().st_size > MAX_SETTINGS_BYTES:
+            raise UserError(f"{path} is over the limit of {MAX_SETTINGS_BYTES >> 20} MiB")
+        with path.open("rb") as file:
+            settings = yaml.load(file, _UniqueKeyLoader)
+    except (OSError, yaml.YAMLError) as error:
+        raise UserError(f"cannot read {path}: {error}") from error
+    if not isinstance(settings, dict):
+        raise UserError(f"{path} should hold lines of the form `key: value`")
+    return settings
+
+
+class _UniqueKeyLoader(yaml.SafeLoader):
+    """PyYAML would silently keep the last of two equal keys."""
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+        seen = set()
+        for key, _ in node.value:
+            if str(key.value) in seen:
+                raise yaml.MarkedYAMLError(
+                    None, None, f"'{key.value}' is set twice", key.start_mark
+                )
+            seen.add(str(key.value))
+        return super().construct_mapping(node, deep)
+
+
+def parse_assignments(assignments: Iterable[str]) -> dict[str, Any]:
+    """Turn `["devices=100", "area_m=[500, 500]"]` into a mapping. Values are YAML."""
+    settings = {}
+    for assignment in assignments:
+        key, equals, value = assignment.partition("=")
+        if not equals:
+            raise UserError(f"'{assignment}' should have the form KEY=VALUE")
+        try:
+            settings[key.strip()] = yaml.safe_load(value)
+        except yaml.YAMLError as error:
+            raise UserError(f"cannot read the value in '{assignment}'") from error
+    return settings
+
+
+def merged(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
+    """A copy of `base` with the changes. Mappings merge, and a dotted key may index a list."""
+    result = copy.deepcopy(dict(base))
+    for dotted, value in changes.items():
+        try:
+            _assign(result, str(dotted).split("."), value)
+        except (IndexError, TypeError, ValueError) as error:
+            raise UserError(f"{dotted}: no such key") from error
+    return result
+
+
+def _assign(container: Any, path: list[str], value: Any) -> None:
+    key = int(path[0]) if isinstance(container, list) else path[0]
+    current = container.get(key) if isinstance(container, dict) else container[key]
+    if len(path) > 1:
+        container[key] = {} if current is None else current
+        _assign(container[key], path[1:], value)
+    elif isinstance(value, Mapping) and isinstance(current, dict):
+        container[key] = merged(current, value)
+    else:
+        container[key] = copy.deepcopy(value)

@@ -1,0 +1,79 @@
+"""All that happens in an episode whatever the devices choose."""
+
+import itertools
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from fedslice.common.arrays import BoolArray, FloatArray, IntArray
+from fedslice.envs import radio, traffic
+from fedslice.envs.mobility import Movement
+from fedslice.envs.randomness import Draws, Episode
+from fedslice.envs.scenario import Scenario
+from fedslice.envs.sites import Layout
+
+_AVERAGE_WEIGHT = 0.25  # of the newest slot in the moving average
+
+
+class Conditions(NamedTuple):
+    """One slot. Arrays have shape (worlds, devices) unless noted."""
+
+    slot: int
+    present: BoolArray
+    position_m: FloatArray  # (worlds, devices, 2)
+    speed_mps: FloatArray
+    sinr: FloatArray  # a ratio, (worlds, devices, stations); 0 for a station that is down
+    spectral_efficiency: FloatArray  # in bit/s/Hz, shaped like `sinr`
+    average_efficiency: FloatArray  # its moving average
+    demand_mbps: FloatArray
+    delay_budget_ms: FloatArray
+    burst_kbit: FloatArray
+    turn_order: IntArray  # the devices in the random order in which they are admitted
+    grant_share: FloatArray  # how much spare bandwidth a device takes under `grant: uniform`
+
+
+def unfold(
+    scenario: Scenario, layout: Layout, movement: Movement, episodes: Sequence[Episode]
+) -> Iterator[Conditions]:
+    """The slots of these episodes, side by side and without end."""
+    draws = Draws(episodes)
+    positions = movement(draws)
+    channel = radio.Channel(scenario.radio, layout.stations_m, scenario.devices, draws)
+    requirements = traffic.requirements(scenario, draws)
+    arrival, departure = traffic.stays(scenario, draws)
+
+    last: Conditions | None = None
+    for slot in itertools.count():
+        position_m = next(positions)
+        step_m = position_m - (last.position_m if last else position_m)
+        moved_m = np.hypot(step_m[..., 0], step_m[..., 1])
+        transmitting = stations_up(scenario, len(layout.stations_m), slot)
+        sinr = radio.sinr(channel.loss_db(position_m, moved_m), transmitting, scenario.radio)
+        efficiency = radio.spectral_efficiency(sinr, scenario.radio)
+        average = last.average_efficiency if last else efficiency
+        demand_mbps, delay_budget_ms = next(requirements)
+        lots = draws.uniform(2, scenario.devices)
+        last = Conditions(
+            slot=slot,
+            present=(arrival <= slot) & (slot < departure),
+            position_m=position_m,
+            speed_mps=moved_m / scenario.slot_s,
+            sinr=sinr,
+            spectral_efficiency=efficiency,
+            average_efficiency=average + _AVERAGE_WEIGHT * (efficiency - average),
+            demand_mbps=demand_mbps,
+            delay_budget_ms=delay_budget_ms,
+            burst_kbit=demand_mbps * scenario.traffic.burst_ms,
+            turn_order=lots[:, 0].argsort(),
+            grant_share=lots[:, 1].copy(),
+        )
+        yield last
+
+
+def stations_up(scenario: Scenario, stations: int, slot: int) -> BoolArray:
+    up = np.ones(stations, dtype=bool)
+    for outage in scenario.outages:
+        if outage.start_slot <= slot < outage.end_slot:
+            up[list(outage.stations)] = False
+    return up

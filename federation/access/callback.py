@@ -1,0 +1,93 @@
+"""The RLlib callback that runs both aggregations between training iterations.
+
+It reaches the algorithm's parts through `learner_group` and `env_runner_group`, and asks of them
+only what the protocols here name.
+"""
+
+from collections.abc import Callable
+from typing import Any, Protocol
+
+import numpy as np
+from ray.rllib.callbacks.callbacks import RLlibCallback
+
+from fedslice.common.arrays import FloatArray, IntArray
+from fedslice.federation.access.horizontal import MaskedSum, average_by_service, plain_sum
+from fedslice.federation.access.methods import METHODS
+from fedslice.federation.access.vertical import Valuation
+
+_LEAST_PRICE_STEP = 0.1
+_WATCHED_DEVICES = 3
+
+
+class DeviceLearner(Protocol):
+    services: IntArray  # of each network's owner
+
+    def local_models(self) -> tuple[FloatArray, IntArray]:
+        """A row of weights for each device, and the amount of data behind it."""
+
+    def adopt_models(self, weights: FloatArray) -> None: ...
+
+    def move_prices(self, price_per_mhz: FloatArray, step: float) -> FloatArray:
+        """Go this share of the way to new prices, one per service type, and return the result."""
+
+
+class DeviceRunner(Protocol):
+    def aggregate_vertically(self) -> Valuation:
+        """Have the third party install its best scheme in the worlds and value the services."""
+
+
+class FederationCallback(RLlibCallback):
+    """Adds what it did to each result, under `federation`."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._masked_sum = MaskedSum()
+
+    def on_train_result(self, *, algorithm: Any, result: Any, **_: Any) -> None:
+        config = algorithm.config
+        method = METHODS[config.method]
+        services, (weights, counts) = _ask(
+            algorithm, lambda own: (own.services, own.local_models())
+        )
+        report = result["federation"] = _convergence(weights, services)
+        if method.averages:
+            add = self._masked_sum if config.sealed else plain_sum
+            averaged = average_by_service(weights, services, counts, add)
+            _ask(algorithm, lambda own: own.adopt_models(averaged))
+            algorithm.push_weights()
+        if method.prices and algorithm.iteration % config.vertical_every == 0:
+            report |= self._aggregate_vertically(algorithm)
+            algorithm.push_weights()
+
+    def _aggregate_vertically(self, algorithm: Any) -> dict[str, float]:
+        config = algorithm.config
+        valuations = algorithm.on_sampling_runners(_vertical_step)
+        if not valuations:
+            return {}  # the next iteration reports the lost runners
+        shapley = np.mean([valuation.shapley for valuation in valuations], axis=0)
+        seen = np.mean([valuation.price_per_mhz for valuation in valuations], axis=0)
+        # One slot is a noisy sample of the load, so prices are a running mean over the samples.
+        step = max(config.vertical_every / algorithm.iteration, _LEAST_PRICE_STEP)
+        prices = _ask(algorithm, lambda own: own.move_prices(config.price_scale * seen, step))
+        return {
+            f"{figure}_{service}": float(value)
+            for figure, values in (("shapley", shapley), ("price", prices))
+            for service, value in enumerate(values)
+        }
+
+
+def _vertical_step(runner: DeviceRunner) -> Valuation:
+    return runner.aggregate_vertically()
+
+
+def _ask(algorithm: Any, question: Callable[[DeviceLearner], Any]) -> Any:
+    (answer,) = algorithm.learner_group.foreach_learner(question)
+    return answer.get()
+
+
+def _convergence(weights: FloatArray, services: IntArray) -> dict[str, float]:
+    """How far devices of one type have drifted apart, and one weight on three of them."""
+    means = average_by_service(weights, services, np.ones_like(services))
+    alike = weights[services == services[0]]
+    watched = {f"weight_{i}": float(row[-1]) for i, row in enumerate(alike[:_WATCHED_DEVICES])}
+    return {"weight_spread": float(np.sqrt(np.mean((weights - means) ** 2))), **watched}

@@ -1,0 +1,57 @@
+"""Horizontal aggregation (Liu et al., equation 8): one model for each service type."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from fedslice.common.arrays import FloatArray, IntArray
+from fedslice.federation.secure_sum import FixedPoint, Party, add_words
+
+#: Adds up one row from each of these devices.
+Adder = Callable[[IntArray, FloatArray], FloatArray]
+
+_LARGEST_WEIGHT = 1e4  # a network past this has diverged
+
+
+def plain_sum(devices: IntArray, rows: FloatArray) -> FloatArray:
+    total: FloatArray = rows.sum(axis=0)
+    return total
+
+
+class MaskedSum:
+    """An `Adder` for which each device masks its row, so that the stations learn only the total."""
+
+    def __init__(self) -> None:
+        self._groups: dict[bytes, list[Party]] = {}
+        self._sums = 0
+
+    def __call__(self, devices: IntArray, rows: FloatArray) -> FloatArray:
+        if devices.tobytes() not in self._groups:
+            parties = self._groups[devices.tobytes()] = [Party(str(device)) for device in devices]
+            public_keys = {party.name: party.public_key for party in parties}
+            for party in parties:
+                party.agree(public_keys)
+        self._sums += 1
+        code = FixedPoint(_LARGEST_WEIGHT, len(devices))
+        pairs = zip(self._groups[devices.tobytes()], rows, strict=True)
+        return code.decode(add_words(own.mask(code.encode(row), self._sums) for own, row in pairs))
+
+
+def average_by_service(
+    weights: FloatArray, services: IntArray, data_counts: IntArray, add: Adder = plain_sum
+) -> FloatArray:
+    """Give every device, a row of `weights`, its type's mean weighted by amounts of data.
+
+    A device that has diverged counts for nothing, and so is mended by the others. A type with no
+    data at all keeps the weights that it has.
+    """
+    sound = np.all(np.abs(weights) < _LARGEST_WEIGHT, axis=1, keepdims=True)
+    shares = sound * data_counts[:, None] / max(data_counts.max(), 1)
+    rows = np.hstack([shares, shares * np.where(sound, weights, 0)])
+    averaged = weights.copy()
+    for service in np.unique(services):
+        members = np.flatnonzero(services == service)
+        total = add(members, rows[members])
+        if total[0] > 0:
+            averaged[members] = total[1:] / total[0]
+    return averaged

@@ -1,0 +1,147 @@
+"""Vertical aggregation (Liu et al., equations 10 and 11, algorithm 2): the third party's work.
+
+It sees only the devices' reports: no position, channel, replay or weight.
+"""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from fedslice.common.arrays import FloatArray, IntArray
+from fedslice.common.compiled import compiled, each_index
+from fedslice.common.shapley import coalitions, shapley_values
+from fedslice.envs.candidates import UNSERVED, Candidates
+from fedslice.envs.network import Network
+from fedslice.federation.access.offers import NOTHING, Offers, capacity_prices
+from fedslice.federation.access.search import (
+    annealed_scheme,
+    greedy_scheme,
+    offer_costs,
+    scheme_value,
+)
+
+REPORTED_PAIRS = 4
+PAIR_BYTES = 2 + 3 * 4  # its number, its value and its two needs
+REPORT_BYTES = REPORTED_PAIRS * PAIR_BYTES + 1  # with the answer
+_SWEEPS = (20, 100)  # one for each device, within these limits
+
+
+class Reports(NamedTuple):
+    """Each device's best few pairs, best first, shape (worlds, devices, pairs)."""
+
+    slice: IntArray
+    station: IntArray
+    value: FloatArray  # above staying unserved; 0 where there is nothing to report
+    need_mhz: FloatArray
+    need_mbps: FloatArray
+
+
+@dataclass(frozen=True)
+class Valuation:
+    """What each service type is worth, as a mean over worlds. Arrays have shape (services,)."""
+
+    shapley: FloatArray
+    alone: FloatArray  # the value of its best scheme if no other type were there
+    alone_mhz: FloatArray  # the bandwidth that this scheme takes
+
+    @property
+    def price_per_mhz(self) -> FloatArray:
+        """The value that competition costs a type, over the bandwidth that it would like."""
+        return np.maximum(self.alone - self.shapley, 0) / np.maximum(self.alone_mhz, 1e-9)
+
+
+@compiled
+def write_reports(options: Candidates, values: FloatArray) -> tuple[Reports, IntArray]:
+    """The devices' side: their reports, and the candidate behind each reported pair."""
+    worlds, devices, count = values.shape
+    shape = (worlds, devices, REPORTED_PAIRS)
+    pair = np.zeros(shape, dtype=np.int64)
+    out = Reports(pair, pair.copy(), np.zeros(shape), np.zeros(shape), np.zeros(shape))
+    candidate = np.full(shape, UNSERVED)
+    for w, d in each_index(worlds, devices):
+        for c in range(count):
+            value, place = values[w, d, c] - values[w, d, UNSERVED], REPORTED_PAIRS - 1
+            if options.allowed[w, d, c] and value > out.value[w, d, place]:
+                while place > 0 and value > out.value[w, d, place - 1]:
+                    out.value[w, d, place] = out.value[w, d, place - 1]
+                    candidate[w, d, place] = candidate[w, d, place - 1]
+                    place -= 1
+                out.value[w, d, place], candidate[w, d, place] = value, c
+        for place in range(REPORTED_PAIRS):
+            c = candidate[w, d, place]
+            if c != UNSERVED:
+                out.slice[w, d, place] = options.slice[w, d, c]
+                out.station[w, d, place] = options.station[w, d, c]
+                out.need_mhz[w, d, place] = options.need_mhz[w, d, c]
+                out.need_mbps[w, d, place] = options.need_mbps[w, d, c]
+    return out, candidate
+
+
+def follow_scheme(schemes: IntArray, candidates: IntArray) -> IntArray:
+    """The devices' side again: the third party's answers as actions."""
+    chosen = np.take_along_axis(candidates, schemes[..., None], axis=-1)[..., 0]
+    return np.where(schemes == NOTHING, UNSERVED, chosen)
+
+
+@compiled
+def scheme_scores(totals: FloatArray) -> FloatArray:
+    """Equations (10) and (11) for feasible schemes with these summed values.
+
+    The mean in (11) runs over all the other schemes, of which the paper draws a sample.
+    """
+    centred = totals - totals.mean()
+    scores: FloatArray = centred - (centred.sum() - centred) / (len(totals) - 1)
+    return scores
+
+
+@compiled
+def select_schemes(
+    reports: Reports, network: Network, price_per_mhz: FloatArray, seed: int
+) -> IntArray:
+    """Each world's best scheme: for every device one of its reported pairs, or `NOTHING`.
+
+    `price_per_mhz` is the Shapley price of each device's service type.
+    """
+    worlds, devices, _ = reports.value.shape
+    sweeps = min(max(devices, _SWEEPS[0]), _SWEEPS[1])
+    selected = np.empty((worlds, devices), dtype=np.int64)
+    schemes, totals = np.empty((3, devices), dtype=np.int64), np.empty(3)
+    for w in range(worlds):
+        offers = world_offers(reports, network, w)
+        by_capacity = offer_costs(offers, capacity_prices(offers))
+        by_service = reports.need_mhz[w] * price_per_mhz.reshape(devices, 1)
+        for index, cost in enumerate((by_capacity, by_service)):
+            schemes[index] = greedy_scheme(offers, cost)
+            totals[index] = scheme_value(offers, schemes[index])
+        start = schemes[totals[:2].argmax()]
+        schemes[2] = annealed_scheme(offers, by_capacity, start, sweeps, seed)
+        totals[2] = scheme_value(offers, schemes[2])
+        selected[w] = schemes[scheme_scores(totals).argmax()]
+    return selected
+
+
+@compiled
+def world_offers(reports: Reports, network: Network, w: int) -> Offers:
+    stations = network.bandwidth_mhz.shape[1]
+    shape = (*reports.value[w].shape, 2)
+    resource, need = np.empty(shape, dtype=np.int64), np.empty(shape)
+    for d, o in each_index(shape[:2]):
+        resource[d, o, 0] = reports.slice[w, d, o] * stations + reports.station[w, d, o]
+        resource[d, o, 1] = network.bandwidth_mhz.size + reports.slice[w, d, o]
+        need[d, o, 0], need[d, o, 1] = reports.need_mhz[w, d, o], reports.need_mbps[w, d, o]
+    capacity = np.concatenate((network.bandwidth_mhz.ravel(), network.core_mbps))
+    return Offers(reports.value[w], resource, need, capacity)
+
+
+def value_services(reports: Reports, network: Network, services: IntArray, count: int) -> Valuation:
+    """Shapley values of the service types. A coalition's worth is the value of its best scheme."""
+    worth, taken_mhz = np.zeros(2**count), np.zeros(2**count)
+    for index, members in enumerate(coalitions(count)):
+        theirs = reports._replace(value=reports.value * members[services, None])
+        schemes = select_schemes(theirs, network, np.zeros(len(services)), 0)
+        taken = schemes[..., None] == np.arange(REPORTED_PAIRS)
+        worth[index] = reports.value[taken].sum() / len(schemes)
+        taken_mhz[index] = reports.need_mhz[taken].sum() / len(schemes)
+    alone = 2 ** np.arange(count)
+    return Valuation(shapley_values(worth), worth[alone], taken_mhz[alone])

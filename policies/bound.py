@@ -1,0 +1,120 @@
+"""A reward that no policy can beat, even one that knows the future.
+
+Put a price on each capacity (3.1) and (3.2) in each slot, and the devices no longer interact: each
+one's best path through the episode follows from dynamic programming. For any prices, those paths'
+values plus the price of all capacity bound the optimum. Subgradient steps lower that bound.
+"""
+
+import itertools
+from typing import NamedTuple
+
+import numpy as np
+
+from fedslice.common.arrays import FloatArray, IntArray
+from fedslice.common.compiled import compiled
+from fedslice.envs.candidates import NO_PAIR, gain_weights, list_candidates, unattached
+from fedslice.envs.network import Network
+from fedslice.envs.randomness import Episode
+from fedslice.envs.simulator import Simulator
+
+_STEPS = 400
+_MOMENTUM = 0.9
+
+
+class _Chances(NamedTuple):
+    """Every allowed pair of every device in every slot, sorted by device and then by slot."""
+
+    device: IntArray
+    slot: IntArray
+    slice: IntArray
+    station: IntArray
+    gain: FloatArray
+    need_mhz: FloatArray
+    need_mbps: FloatArray
+
+
+def reward_bound(simulator: Simulator, episode: Episode) -> float:
+    """The bound for one episode, as a mean per slot."""
+    network, slots = simulator.network, simulator.scenario.slots
+    chances = _list_chances(simulator, episode)
+    if not len(chances.gain):
+        return 0.0
+    # A slot's pools, then its cores, as one table of capacities.
+    capacity = np.tile(np.r_[network.bandwidth_mhz.ravel(), network.core_mbps], (slots, 1))
+    pool = chances.slice * network.bandwidth_mhz.shape[1] + chances.station
+    core = network.bandwidth_mhz.size + chances.slice
+    cells = chances.slot * capacity.shape[1] + np.stack([pool, core])
+    needs, capacity = np.stack([chances.need_mhz, chances.need_mbps]), capacity.ravel()
+    is_core = np.arange(len(capacity)) % (len(capacity) // slots) >= network.bandwidth_mhz.size
+    worth_per_unit = (chances.gain.sum() / needs.sum(axis=1))[is_core.astype(int)]
+
+    prices, direction, bound = np.zeros_like(capacity), np.zeros_like(capacity), np.inf
+    for stride in np.geomspace(0.3, 0.002, _STEPS):
+        surplus = chances.gain - (prices[cells] * needs).sum(axis=0)
+        total, taken = _best_paths(chances, surplus, network)
+        bound = min(bound, total + prices @ capacity)
+        used = np.bincount(cells[:, taken].ravel(), needs[:, taken].ravel(), len(capacity))
+        excess = np.minimum(used / np.maximum(capacity, 1e-9) - 1, 1)
+        direction += (1 - _MOMENTUM) * (excess - direction)
+        prices = np.maximum(prices + stride * worth_per_unit * direction, 0)
+    return float(bound / slots)
+
+
+def _list_chances(simulator: Simulator, episode: Episode) -> _Chances:
+    scenario, network = simulator.scenario, simulator.network
+    nowhere, every_station = unattached(network, 1, scenario.devices), len(network.station_slices)
+    found = []
+    for now in itertools.islice(simulator.conditions([episode]), scenario.slots):
+        pairs = list_candidates(network, now, nowhere, every_station, gain_weights(scenario))
+        at = np.nonzero(pairs.allowed & (pairs.slice != NO_PAIR))
+        where = (at[1], np.full_like(at[1], now.slot), pairs.slice[at].astype(int))
+        what = (pairs.gain[at], pairs.need_mhz[at], pairs.need_mbps[at])
+        found.append((*where, pairs.station[at].astype(int), *what))
+    columns = [np.concatenate(column) for column in zip(*found, strict=True)]
+    order = np.argsort(columns[0], kind="stable")
+    return _Chances(*(column[order] for column in columns))
+
+
+@compiled
+def _best_paths(chances: _Chances, surplus: FloatArray, network: Network) -> tuple[float, IntArray]:
+    """The summed value of every device's best path, and the chances that those paths take.
+
+    A path may skip slots, and a handoff counts against the last pair that it took. So a chance's
+    best predecessor is the best so far on the same pair, station or slice, or anywhere.
+    """
+    slices, stations = network.bandwidth_mhz.shape
+    score, previous = np.empty(len(surplus)), np.empty(len(surplus), dtype=np.int64)
+    # Indexed [slice, station], with one more row and column that stand for "any".
+    leader = np.full((slices + 1, stations + 1), -1)
+    taken, count, total = np.empty(len(surplus), dtype=np.int64), 0, 0.0
+    first = start = 0  # of this device's chances, and of this slot's
+    for e in range(len(surplus)):
+        j, k = chances.slice[e], chances.station[e]
+        groups = ((j, k), (slices, k), (j, stations), (slices, stations))  # by handoff kind
+        before: float = 0.0
+        previous[e] = -1
+        for kind, group in enumerate(groups):
+            if (
+                leader[group] >= first
+                and score[leader[group]] - network.handoff_cost[kind] > before
+            ):
+                before = score[leader[group]] - network.handoff_cost[kind]
+                previous[e] = leader[group]
+        score[e] = before + surplus[e]
+
+        device_ends = e + 1 == len(surplus) or chances.device[e + 1] != chances.device[e]
+        if device_ends or chances.slot[e + 1] != chances.slot[e]:
+            for done in range(start, e + 1):
+                j, k = chances.slice[done], chances.station[done]
+                for group in ((j, k), (slices, k), (j, stations), (slices, stations)):
+                    if leader[group] < first or score[done] > score[leader[group]]:
+                        leader[group] = done
+            start = e + 1
+        if device_ends:
+            step = leader[slices, stations] if score[leader[slices, stations]] > 0 else -1
+            total += score[step] if step >= 0 else 0.0
+            while step >= 0:
+                taken[count], step = step, previous[step]
+                count += 1
+            first = e + 1
+    return total, taken[:count]

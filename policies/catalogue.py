@@ -1,0 +1,90 @@
+"""From what a user calls a policy to one that is ready to act."""
+
+import itertools
+import pkgutil
+import re
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from fedslice.common.errors import UserError
+from fedslice.envs.randomness import Purpose, episodes_for
+from fedslice.envs.simulator import Simulator
+from fedslice.federation.access.methods import METHODS
+from fedslice.policies.checkpoints import find_policy_folder
+from fedslice.policies.evaluation import play
+from fedslice.policies.policy import Policy
+
+BASELINES = {
+    "gac": "fedslice.policies.baselines.gac:MostFreeBandwidth",
+    "a3": "fedslice.policies.baselines.a3:EventA3",
+    "greedy": "fedslice.policies.baselines.greedy:JointGreedy",
+    "milp": "fedslice.policies.baselines.milp:SlotOptimum",
+}
+_IMPORT_PATH = re.compile(r"\w+(\.\w+)*[.:]\w+")
+_TUNING_DEVICES = 400  # summed over the validation episodes
+
+
+@dataclass(frozen=True)
+class ReadyPolicy:
+    policy: Policy
+    tuned: dict[str, float] = field(default_factory=dict)
+
+
+def open_policy(name: str | Path, simulator: Simulator) -> ReadyPolicy:
+    """`name` is a baseline, a folder with a trained policy, or a `Policy` class's import path."""
+    if name not in BASELINES and Path(name).is_dir():
+        from fedslice.policies.ddqn.stored import StoredPolicy  # baselines start without torch
+
+        stored = StoredPolicy.load(find_policy_folder(Path(name)))
+        return ReadyPolicy(stored.for_scenario(simulator.scenario))
+    if name in METHODS:
+        raise UserError(
+            f"{name} must be trained first: `fedslice access train`, then name its --out"
+        )
+    return tune(policy_class(str(name)), simulator)
+
+
+def policy_class(name: str) -> type[Policy]:
+    path = BASELINES.get(name, name)
+    if not _IMPORT_PATH.fullmatch(path):
+        raise UserError(
+            f"{name} is not a folder, a baseline ({', '.join(BASELINES)}) or an import path "
+            "such as my_module:MyPolicy"
+        )
+    try:
+        with _importing_from(Path.cwd()):
+            found = pkgutil.resolve_name(path)
+    except (ImportError, AttributeError, ValueError) as error:
+        raise UserError(f"cannot import the policy {name}: {error}") from error
+    if not (isinstance(found, type) and issubclass(found, Policy)):
+        raise UserError(f"{name} is not a subclass of fedslice.policies.policy.Policy")
+    return found
+
+
+@contextmanager
+def _importing_from(folder: Path) -> Iterator[None]:
+    """An installed command, unlike `python`, does not look for modules where the user stands."""
+    sys.path.append(str(folder))
+    try:
+        yield
+    finally:
+        sys.path.remove(str(folder))
+
+
+def tune(kind: type[Policy], simulator: Simulator) -> ReadyPolicy:
+    """The point of the class's `grid` with the most reward on validation episodes."""
+    count = min(max(_TUNING_DEVICES // simulator.scenario.devices, 1), 16)
+    episodes = episodes_for(Purpose.VALIDATION, count)
+
+    def reward(settings: dict[str, float]) -> float:
+        steps = play(kind(**settings), simulator, episodes)
+        return sum(float(step.outcome.reward.sum()) for step in steps)
+
+    grid = [
+        dict(zip(kind.grid, point, strict=True)) for point in itertools.product(*kind.grid.values())
+    ]
+    best = max(grid, key=reward) if len(grid) > 1 else grid[0]
+    return ReadyPolicy(kind(**best), best)

@@ -1,0 +1,1 @@
+"""Each device's own double DQN: the mathematics, with no Ray in it."""

@@ -1,0 +1,137 @@
+"""Playing training episodes, and turning them into transitions."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from fedslice.common.arrays import BoolArray, FloatArray, IntArray
+from fedslice.envs.candidates import UNSERVED
+from fedslice.envs.randomness import Episode, Purpose
+from fedslice.envs.simulator import Observation, Simulator
+from fedslice.policies.ddqn.policy import LearnedPolicy
+from fedslice.policies.ddqn.recipe import Recipe
+from fedslice.policies.ddqn.replay import NEXT_CANDIDATES, pack
+
+_FINAL_NOISE_SHARE = 0.2
+_NOISE_STREAM = len(Purpose)  # apart from every episode's
+
+
+@dataclass(frozen=True)
+class Fragment:
+    """A few slots of every world. Arrays have shape (slots x worlds, devices)."""
+
+    rows: FloatArray  # packed transitions, with one more axis
+    valid: BoolArray  # the device was there in this slot and the next
+    efficiency: FloatArray
+    served: BoolArray
+
+
+class Explorer:
+    """Its episodes and its noise follow from the seed and the slot alone.
+
+    So the actions taken in the present episode are all the state that it has.
+    """
+
+    def __init__(
+        self, simulator: Simulator, policy: LearnedPolicy, recipe: Recipe, seed: int, runner: int
+    ) -> None:
+        self.simulator, self._policy, self._recipe = simulator, policy, recipe
+        self._seed, self._runner = seed, runner
+        self._installed: IntArray | None = None
+        self.seek(0)
+
+    def seek(self, slot: int, actions: IntArray | None = None) -> None:
+        """Go to this slot of the run, by the given actions or else with no device served."""
+        scenario, worlds = self.simulator.scenario, self._recipe.num_envs_per_env_runner
+        played, into = divmod(slot, scenario.slots)
+        numbers = range(played * worlds, (played + 1) * worlds)
+        self.simulator.reset(
+            [Episode(Purpose.TRAINING, self._seed, n, self._runner) for n in numbers]
+        )
+        idle = np.full((into, worlds, scenario.devices), UNSERVED, dtype=np.int16)
+        self.slot, self._actions = slot, list(idle if actions is None else actions)
+        for action in self._actions:
+            self.simulator.step(action)
+
+    def install_best_scheme(self) -> None:
+        """The coming slot will follow the third party's scheme, with no exploration."""
+        seen = self.simulator.observation
+        self._installed = self._policy.choose(seen, self._values(seen), jointly=True)
+
+    def play(self, slots: int) -> Fragment:
+        simulator, steps = self.simulator, []
+        noise = np.random.default_rng([_NOISE_STREAM, self._seed, self._runner, self.slot])
+        values = self._values(simulator.observation)
+        for _ in range(slots):
+            seen = simulator.observation
+            actions = self._explore(seen, values, noise)
+            outcome = simulator.step(actions)
+            following = simulator.observation
+            values = self._values(following)
+            reward = simulator.learning_reward(outcome) - self._prices() * outcome.bandwidth_mhz
+            rows = pack(
+                _pick(seen.features, actions[..., None])[:, :, 0],
+                reward - self._recipe.gamma * self._luck(following),
+                _pick(following.features, _best_allowed(values)),
+            )
+            valid = seen.conditions.present & following.conditions.present
+            steps.append((rows, valid, outcome.efficiency, outcome.served))
+            self.slot += 1
+            self._actions.append(actions.astype(np.int16))
+            if simulator.finished:
+                self.seek(self.slot)
+                values = self._values(simulator.observation)
+        return Fragment(*(np.concatenate(column) for column in zip(*steps, strict=True)))
+
+    def _values(self, seen: Observation) -> FloatArray:
+        return self._policy.values(seen, seen.features)
+
+    def _prices(self) -> FloatArray:
+        networks = self._policy.networks
+        return networks.prices(self.simulator.scenario.devices) * networks.shape.pays
+
+    def _luck(self, seen: Observation) -> FloatArray | float:
+        """The best gain that a slot offers, which no earlier action affects.
+
+        Taking it out of the target changes no choice, and removes most of the target's variance.
+        """
+        if not self._recipe.immediate_gain:
+            return 0.0
+        gains = seen.candidates.gain - self._prices()[:, None] * seen.candidates.need_mhz
+        best: FloatArray = gains.max(axis=-1)
+        return best
+
+    def _explore(
+        self, seen: Observation, values: FloatArray, noise: np.random.Generator
+    ) -> IntArray:
+        installed, self._installed = self._installed, None
+        if installed is not None:
+            return installed
+        recipe = self._recipe
+        jitter = noise.standard_normal(values.shape)
+        scale = recipe.exploration_noise * recipe.decayed(2 * self.slot, _FINAL_NOISE_SHARE)
+        noisy = values + scale * jitter
+        if recipe.epsilon:
+            at_random = noise.random((*values.shape[:2], 1)) < recipe.epsilon
+            noisy = np.where(at_random & seen.candidates.allowed, jitter, noisy)
+        return self._policy.choose(seen, noisy, jointly=self._policy.method.joint)
+
+    def get_state(self) -> dict[str, Any]:
+        return {"slot": self.slot, "actions": np.array(self._actions), "installed": self._installed}
+
+    def set_state(self, state: dict[str, Any]) -> None:
+        self.seek(state["slot"], state["actions"])
+        self._installed = state["installed"]
+
+
+def _best_allowed(values: FloatArray) -> IntArray:
+    """The best few candidates. `UNSERVED` fills in for masked ones, so no target can use those."""
+    ranks = np.minimum(np.arange(NEXT_CANDIDATES), values.shape[-1] - 1)
+    best = np.argsort(-values, axis=-1)[..., ranks]
+    return np.where(np.take_along_axis(values, best, axis=-1) > -np.inf, best, UNSERVED)
+
+
+def _pick(features: FloatArray, candidates: IntArray) -> FloatArray:
+    worlds, devices, _ = candidates.shape
+    return features[np.arange(worlds)[:, None, None], np.arange(devices)[:, None], candidates]

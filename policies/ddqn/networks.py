@@ -1,0 +1,92 @@
+"""The devices' Q-networks."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import nn
+
+from fedslice.common.arrays import FloatArray
+from fedslice.common.stacked import StackedMLP
+from fedslice.envs.features import (
+    BANDWIDTH_NEEDED,
+    BANDWIDTH_UNIT_MHZ,
+    FEATURES,
+    GAIN_UNIT,
+    IMMEDIATE_GAIN,
+)
+from fedslice.policies.ddqn.threads import threads_for
+
+
+@dataclass(frozen=True)
+class NetworkShape:
+    owners: int  # one for each device, or a single one that serves them all
+    hidden_units: int
+    immediate_gain: bool  # Q is the slot's known gain plus the output, which learns only the future
+    pays: bool  # that gain is net of the owner's price for the bandwidth needed
+
+
+class QNetworks(nn.Module):
+    """The paper's 12-25-1 network, once for each owner. It scores one candidate at a time."""
+
+    price_per_mhz: torch.Tensor
+
+    def __init__(self, shape: NetworkShape, seed: int = 0) -> None:
+        super().__init__()
+        self.shape = shape
+        sizes = (len(FEATURES), shape.hidden_units, 1)
+        self.layers = StackedMLP(shape.owners, sizes, torch.Generator().manual_seed(seed))
+        self.register_buffer("price_per_mhz", torch.zeros(shape.owners))
+        with torch.no_grad():
+            self.layers.weights[-1].zero_()
+            for parameter in self.parameters():
+                parameter[1:] = parameter[:1]  # unrelated networks would average to nothing
+
+    def forward(self, features: torch.Tensor) -> torch.Tensor:
+        """Map (devices, ..., features) to Q, shape (devices, ...)."""
+        rows = features.reshape(self.shape.owners, -1, len(FEATURES))
+        q: torch.Tensor = GAIN_UNIT * self.layers(rows)[..., 0]
+        if self.shape.immediate_gain:
+            q = q.add(rows[..., IMMEDIATE_GAIN], alpha=GAIN_UNIT)
+        if self.shape.pays:
+            q = q - BANDWIDTH_UNIT_MHZ * self.price_per_mhz[:, None] * rows[..., BANDWIDTH_NEEDED]
+        return q.view(features.shape[:-1])
+
+    def score(self, features: FloatArray) -> FloatArray:
+        """Q for the simulator's (worlds, devices, candidates, features)."""
+        with torch.inference_mode(), threads_for(features.shape[0] * features.shape[1] // 4):
+            q = self(torch.from_numpy(features).transpose(0, 1))
+        return np.array(q.transpose(0, 1).numpy(), dtype=float, order="C")
+
+    def prices(self, devices: int) -> FloatArray:
+        return np.broadcast_to(self.price_per_mhz.numpy(), devices).astype(float)
+
+    def rows(self) -> FloatArray:
+        """A copy of each owner's weights, as one row."""
+        return torch.cat([each.detach().flatten(1) for each in self.parameters()], dim=1).numpy()
+
+    def load_rows(self, rows: FloatArray) -> None:
+        parts = torch.tensor(rows).split([each[0].numel() for each in self.parameters()], dim=1)
+        for parameter, part in zip(self.parameters(), parts, strict=True):
+            parameter.data.copy_(part.view_as(parameter))
+
+    def sequential(self, owner: int) -> nn.Sequential:
+        """One owner's Q as plain torch layers.
+
+        Two more hidden units carry the linear terms, since x = relu(x) - relu(-x).
+        """
+        (first, last), (first_bias, last_bias) = self.layers.weights, self.layers.biases
+        linear = torch.zeros(len(FEATURES))
+        linear[IMMEDIATE_GAIN] = GAIN_UNIT * self.shape.immediate_gain
+        linear[BANDWIDTH_NEEDED] = -BANDWIDTH_UNIT_MHZ * self.price_per_mhz[owner] * self.shape.pays
+        width = self.shape.hidden_units + 2
+        module = nn.Sequential(nn.Linear(len(FEATURES), width), nn.ReLU(), nn.Linear(width, 1))
+        module.load_state_dict(
+            {
+                "0.weight": torch.vstack([first[owner].T, linear, -linear]),
+                "0.bias": torch.cat([first_bias[owner, 0], torch.zeros(2)]),
+                "2.weight": torch.hstack([GAIN_UNIT * last[owner].T, torch.tensor([[1.0, -1.0]])]),
+                "2.bias": GAIN_UNIT * last_bias[owner, 0],
+            }
+        )
+        return module

@@ -1,0 +1,28 @@
+"""The interface that every access policy meets, yours included."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from typing import ClassVar
+
+from fedslice.common.arrays import IntArray
+from fedslice.envs.simulator import Observation
+
+
+class Policy(ABC):
+    """Chooses a candidate for every device. It is built with no arguments, or with those of `grid`.
+
+    A policy that remembers anything starts afresh when `observation.conditions.slot` is 0.
+    """
+
+    #: Values to try for the constructor's arguments. The best on validation episodes are used.
+    grid: ClassVar[Mapping[str, Sequence[float]]] = {}
+
+    #: What the method has one device send and receive in a slot, learning included.
+    bytes_per_slot: float = 0
+
+    #: How often its devices take part in a federated round, each at the scenario's `round_cost`.
+    rounds_per_slot: float = 0
+
+    @abstractmethod
+    def act(self, observation: Observation) -> IntArray:
+        """An index into `observation.candidates` for each device, shape (worlds, devices)."""

@@ -1,0 +1,96 @@
+"""The algorithm's configuration."""
+
+from typing import Any, Self
+
+from ray.rllib.algorithms.algorithm_config import AlgorithmConfig
+from ray.rllib.core.rl_module.rl_module import RLModuleSpec
+from ray.util import log_once
+
+from fedslice.common.errors import UserError
+from fedslice.envs.rllib import ENV_NAME
+from fedslice.federation.access.callback import FederationCallback
+from fedslice.policies.ddqn.recipe import Recipe, make_recipe
+from fedslice.policies.rllib.learner import StackedLearner
+from fedslice.policies.rllib.module import StackedQModule
+from fedslice.policies.rllib.runner import BatchedRunner
+
+
+class FDRLConfig(AlgorithmConfig):
+    """`training()` takes the fields of `Recipe`, and each is an attribute that Tune can search.
+
+    >>> config = FDRLConfig().environment(env_config={"scenario": "paper", "devices": 100})
+    >>> algorithm = config.training(method="fdrl-priced", gamma=0.8).build_algo()
+    """
+
+    # RLlib leaves these without annotations.
+    env: Any
+    env_runner_cls: Any
+    seed: Any
+    merge_env_runner_states: Any
+
+    def __init__(self, algo_class: type | None = None) -> None:
+        from fedslice.policies.rllib.algorithm import FDRL
+
+        super().__init__(algo_class=algo_class or FDRL)
+        vars(self).update(Recipe().model_dump())
+        self.env = ENV_NAME
+        self.env_runner_cls = BatchedRunner
+        self.num_env_runners = 0
+        self.seed = 0
+        self.sample_timeout_s = 15
+        self.evaluation_duration = 4
+        self.callbacks_class = FederationCallback
+        # There are no connectors whose states runners would have to exchange.
+        self._dont_auto_sync_env_runner_states = True
+        self.merge_env_runner_states = self.broadcast_env_runner_states = False
+
+    def training(self, **settings: Any) -> Self:
+        for name, value in settings.items():
+            if name not in Recipe.model_fields:
+                known = ", ".join(Recipe.model_fields)
+                raise UserError(f"FDRL has no training setting '{name}'; it has {known}")
+            setattr(self, name, value)
+        return self
+
+    def update_from_dict(self, config_dict: Any) -> Self:
+        # RLlib hands a few of its own settings back to `training()`, which this class does not use.
+        own = {k: v for k, v in config_dict.items() if k not in _UNUSED_BY_FDRL}
+        super().update_from_dict(own)
+        return self
+
+    def callbacks(self, callbacks_class: Any = None, **functions: Any) -> Self:
+        """Your callbacks run after the federation's, which always stays."""
+        given = callbacks_class if isinstance(callbacks_class, list | tuple) else [callbacks_class]
+        classes = [each for each in given if each is not None]
+        if not any(issubclass(each, FederationCallback) for each in classes):
+            classes.insert(0, FederationCallback)
+        if callbacks_class is not None:
+            functions["callbacks_class"] = classes
+        super().callbacks(**functions)
+        return self
+
+    def recipe(self) -> Recipe:
+        return make_recipe({name: getattr(self, name) for name in Recipe.model_fields})
+
+    def validate(self) -> None:
+        self.recipe()
+        if self.num_learners:
+            raise UserError("num_learners must be 0: the devices are stacked in one local learner")
+        log_once("FDRL_on_new_api_stack")  # uses up a warning about a choice that FDRL never had
+        super().validate()
+
+    def get_default_rl_module_spec(self) -> RLModuleSpec:
+        return RLModuleSpec(module_class=StackedQModule)
+
+    def get_default_learner_class(self) -> type[StackedLearner]:
+        return StackedLearner
+
+    @property
+    def _model_config_auto_includes(self) -> dict[str, Any]:
+        return {
+            "recipe": {name: getattr(self, name) for name in Recipe.model_fields},
+            "seed": self.seed,
+        }
+
+
+_UNUSED_BY_FDRL = ("model", "optimizer", "replay_buffer_config")

@@ -1,0 +1,106 @@
+"""Every device's replay, optimiser and update, stacked in one Learner."""
+
+import copy
+from typing import Any
+
+import numpy as np
+import torch
+from ray.rllib.core import DEFAULT_MODULE_ID
+from ray.rllib.core.learner.torch.torch_learner import TorchLearner
+
+from fedslice.common.arrays import FloatArray, IntArray
+from fedslice.envs.randomness import Purpose
+from fedslice.envs.scenario import Scenario
+from fedslice.envs.traffic import device_services
+from fedslice.policies.ddqn.loss import ddqn_losses
+from fedslice.policies.ddqn.recipe import Recipe
+from fedslice.policies.ddqn.replay import Replay
+from fedslice.policies.rllib.module import StackedQModule
+
+ROWS, VALID = "rows", "valid"  # the columns of a sampled batch
+_BATCH_STREAM = len(Purpose) + 1  # apart from the episodes' and the exploration's
+
+
+class StackedLearner(TorchLearner):
+    """Adam works weight by weight, so one optimiser over the stack is one for each device."""
+
+    @property
+    def stack(self) -> StackedQModule:
+        module: Any = self.module[DEFAULT_MODULE_ID]
+        return module  # type: ignore[no-any-return]
+
+    def build(self) -> None:
+        config: Any = self.config
+        self.recipe: Recipe = config.recipe()
+        super().build()
+        actions: Any = self.stack.action_space
+        self.replay = Replay(len(actions.nvec), self.recipe.replay_capacity)
+        self.slots_trained = self.device_updates = 0
+
+    def serve(self, scenario: Scenario) -> None:
+        """Learn which service type each network's owner has."""
+        self.services = device_services(scenario)[: self.stack.online.shape.owners]
+
+    def configure_optimizers_for_module(self, module_id: str, config: Any = None) -> None:
+        parameters = list(self.stack.online.parameters())
+        self._adam = torch.optim.Adam(parameters, self.recipe.lr, fused=True)
+        self.register_optimizer(module_id=module_id, optimizer=self._adam, params=parameters)
+
+    def compute_loss_for_module(self, *, batch: Any, **_: Any) -> torch.Tensor:
+        return ddqn_losses(self.stack.online, self.stack.target, batch, self.recipe.gamma).sum()
+
+    def update(self, *, training_data: Any, slots: int, **_: Any) -> dict[str, Any]:  # type: ignore[override]
+        """Remember the new transitions, then take one step for each of the slots that they span."""
+        recipe, sampled = self.recipe, training_data.batch[DEFAULT_MODULE_ID]
+        self.replay.add(sampled[ROWS], sampled[VALID])
+        learning = int(np.count_nonzero(self.replay.written))
+        draws = np.random.default_rng([_BATCH_STREAM, self.config.seed or 0, self.slots_trained])
+        total_loss = 0.0
+        for _slot in range(slots):
+            (group,) = self._adam.param_groups
+            group["lr"] = recipe.lr * recipe.decayed(self.slots_trained, recipe.final_lr_share)
+            loss = self.compute_loss_for_module(batch=self.replay.sample(recipe.batch_size, draws))
+            gradients = torch.autograd.grad(loss, group["params"])
+            for parameter, gradient in zip(group["params"], gradients, strict=True):
+                parameter.grad = gradient.nan_to_num_(0, 0, 0)
+            self._adam.step()
+            total_loss += loss.item()
+            self.slots_trained += 1
+            if self.slots_trained % recipe.target_update_slots == 0:
+                self._reset_target()
+        self.device_updates += slots * learning
+        return {"td_loss": total_loss / (slots * max(learning, 1))}
+
+    def local_models(self) -> tuple[FloatArray, IntArray]:
+        return self.stack.online.rows(), self.replay.written
+
+    def adopt_models(self, weights: FloatArray) -> None:
+        self.stack.online.load_rows(weights)
+        self._reset_target()
+
+    def move_prices(self, price_per_mhz: FloatArray, step: float) -> FloatArray:
+        prices = self.stack.online.price_per_mhz
+        prices.lerp_(torch.tensor(price_per_mhz[self.services], dtype=prices.dtype), step)
+        self.stack.target.price_per_mhz.copy_(prices)
+        return prices[: len(price_per_mhz)].numpy().copy()
+
+    def _reset_target(self) -> None:
+        self.stack.target.load_state_dict(self.stack.online.state_dict())
+
+    def get_state(self, components: Any = None, **kwargs: Any) -> dict[str, Any]:
+        state = super().get_state(components, **kwargs)
+        if self._check_component("devices", components, kwargs.get("not_components")):
+            state = copy.deepcopy(state)  # the optimiser's arrays are views of the live ones
+            state["devices"] = {
+                "replay": self.replay.get_state(),
+                "slots_trained": self.slots_trained,
+                "device_updates": self.device_updates,
+            }
+        return state
+
+    def set_state(self, state: dict[str, Any]) -> None:
+        super().set_state(copy.deepcopy({k: v for k, v in state.items() if k != "devices"}))
+        if devices := state.get("devices"):
+            self.replay.set_state(devices["replay"])
+            self.slots_trained = devices["slots_trained"]
+            self.device_updates = devices["device_updates"]

@@ -1,0 +1,199 @@
+"""The whole of `fedslice access train`: rounds of RLlib training, saved as they go."""
+
+import signal
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import pandas as pd
+
+from fedslice.common.cluster import start_ray
+from fedslice.common.errors import UserError
+from fedslice.common.storage import check_results_folder, results_folder
+from fedslice.common.tables import write_csv
+from fedslice.envs.simulator import Simulator
+from fedslice.policies.checkpoints import checkpoint_folder, list_checkpoints, verify_checksums
+from fedslice.policies.ddqn.recipe import DEFAULT_ROUNDS
+from fedslice.policies.runs import CURVE_FILE, RUN_FILE, Run, prune_checkpoints, read_curve
+
+if TYPE_CHECKING:
+    from fedslice.policies.rllib import FDRL
+
+_OWN_FILES = (RUN_FILE, CURVE_FILE, "checkpoint_[0-9]*")
+
+
+@dataclass(frozen=True)
+class Placement:
+    """Where sampling runs. With no remote runners it shares the learner's process."""
+
+    address: str | None = None
+    runners: int = 0
+    resource: str | None = None  # a custom resource of the nodes that may host runners
+
+
+@dataclass(frozen=True)
+class TrainingResult:
+    rounds: int  # these three count the whole run, earlier parts included
+    device_updates: int
+    device_steps: int
+    train_seconds: float  # of this call, without starting Ray or saving
+    checkpoint: Path
+
+
+class TrainingInterrupted(KeyboardInterrupt):
+    """Ctrl-C ended the run, after it was saved to the checkpoint that this names."""
+
+
+def train(
+    run: Run,
+    out: Path,
+    rounds: int = DEFAULT_ROUNDS,
+    *,
+    placement: Placement = Placement(),
+    resume: bool = False,
+    force: bool = False,
+    save_every_s: float = 30,
+    validate_every: int | None = None,
+    progress: Callable[[int, int], None] | None = None,
+) -> TrainingResult:
+    """Train until the run has `rounds` rounds in all. A resumed run ends as an unbroken one does.
+
+    With `validate_every`, the curve has the averaged policy's efficiency on validation episodes.
+    """
+    Simulator(run.scenario)  # refuses a bad scenario before Ray takes seconds to start
+    check_results_folder(out, _OWN_FILES, resume=resume, force=force)
+    earlier = list_checkpoints(out)[-1:] if resume else []
+    if resume and (out / RUN_FILE).exists():
+        run.check_resumes(out / RUN_FILE)
+    for checkpoint in earlier:
+        verify_checksums(checkpoint)
+
+    with (
+        _algorithm(run, placement) as algorithm,
+        results_folder(out, _OWN_FILES, resume=resume, force=force),
+    ):
+        run.save(out / RUN_FILE)
+        for checkpoint in earlier:
+            algorithm.restore_from_path(checkpoint)
+        keeper = _Keeper(algorithm, out)
+        with _stopping_on_interrupt(algorithm):
+            seconds = _run_rounds(keeper, rounds, save_every_s, validate_every, progress)
+            checkpoint = keeper.save()
+        updates = algorithm.learner.device_updates
+        return TrainingResult(
+            algorithm.iteration, updates, algorithm.device_steps, seconds, checkpoint
+        )
+
+
+@contextmanager
+def _algorithm(run: Run, placement: Placement) -> Iterator["FDRL"]:
+    if placement.resource and not placement.runners:
+        raise UserError("--runner-resource places remote runners: give --runners as well")
+    start_ray(placement.address)
+    from fedslice.policies.ddqn.threads import threads_for
+    from fedslice.policies.rllib import FDRL, FDRLConfig
+
+    config = (
+        FDRLConfig()
+        .training(**run.recipe.model_dump())
+        .environment(env_config={"scenario": run.scenario.model_dump(mode="json")})
+        .env_runners(
+            num_env_runners=placement.runners,
+            custom_resources_per_env_runner={placement.resource: 0.01}
+            if placement.resource
+            else {},
+        )
+        .debugging(seed=run.seed)
+    )
+    with threads_for(run.scenario.devices):
+        algorithm = FDRL(config)
+        try:
+            yield algorithm
+        finally:
+            algorithm.stop()  # type: ignore[no-untyped-call]
+
+
+class _Keeper:
+    """Writes the curve before each checkpoint, so that it always reaches as far."""
+
+    def __init__(self, algorithm: "FDRL", out: Path) -> None:
+        self.algorithm, self._out = algorithm, out
+        earlier = read_curve(out)
+        self.curve: list[Any] = earlier[earlier["round"] <= algorithm.iteration].to_dict("records")
+
+    def save(self) -> Path:
+        folder = checkpoint_folder(self._out, self.algorithm.learner.slots_trained).absolute()
+        if self.curve:
+            write_csv(pd.DataFrame(self.curve), self._out / CURVE_FILE)
+        if not folder.exists():
+            self.algorithm.save_to_path(folder)
+        prune_checkpoints(self._out)
+        return folder
+
+
+def _run_rounds(
+    keeper: _Keeper,
+    rounds: int,
+    save_every_s: float,
+    validate_every: int | None,
+    progress: Callable[[int, int], None] | None,
+) -> float:
+    from fedslice.policies.rllib.algorithm import RoundInterruptedError, RunnersLostError
+
+    algorithm, seconds, saved_at = keeper.algorithm, 0.0, time.monotonic()
+    while algorithm.iteration < rounds:
+        started = time.monotonic()
+        try:
+            result = algorithm.train()  # type: ignore[no-untyped-call]
+        except RoundInterruptedError:
+            raise TrainingInterrupted(keeper.save()) from None
+        except RunnersLostError as error:
+            raise UserError(f"{error}; saved {keeper.save()}, go on with --resume") from error
+        seconds += time.monotonic() - started
+        row = _curve_row(result, algorithm.learner.slots_trained)
+        if validate_every and algorithm.iteration % validate_every == 0:
+            row["validation_efficiency"] = algorithm.evaluate()["env_runners"]["efficiency"]
+        keeper.curve.append(row)
+        if progress:
+            progress(algorithm.iteration, rounds)
+        if time.monotonic() - saved_at >= save_every_s:
+            keeper.save()
+            saved_at = time.monotonic()
+    return seconds
+
+
+def _curve_row(result: dict[str, Any], slots: int) -> dict[str, float]:
+    return {
+        "round": result["training_iteration"],
+        "slots": slots,
+        "efficiency": result["env_runners"].get("efficiency"),
+        "served_devices": result["env_runners"].get("served_devices"),
+        "td_loss": result["learners"]["default_policy"]["td_loss"],
+        **result["federation"],
+    }
+
+
+@contextmanager
+def _stopping_on_interrupt(algorithm: "FDRL") -> Iterator[None]:
+    """Ctrl-C or SIGTERM asks for a stop at the next whole fragment. A second one does not wait."""
+
+    def ask_to_stop(*_: object) -> None:
+        if algorithm.stop_requested:
+            raise KeyboardInterrupt
+        algorithm.stop_requested = True
+
+    numbers = (
+        (signal.SIGINT, signal.SIGTERM)
+        if threading.current_thread() is threading.main_thread()
+        else ()
+    )
+    former = {number: signal.signal(number, ask_to_stop) for number in numbers}
+    try:
+        yield
+    finally:
+        for number, handler in former.items():
+            signal.signal(number, handler)

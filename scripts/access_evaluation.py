@@ -1,0 +1,90 @@
+"""The whole of `fedslice access evaluate`."""
+
+from collections.abc import Callable, Mapping
+from contextlib import ExitStack
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from fedslice.common.errors import UserError
+from fedslice.common.storage import refuse_overwrite
+from fedslice.envs.loading import ScenarioSource, load_scenario
+from fedslice.envs.randomness import Purpose, episodes_for
+from fedslice.envs.scenario import Scenario
+from fedslice.envs.simulator import Simulator
+from fedslice.federation.amf_waits import with_predicted_waits
+from fedslice.policies.bound import reward_bound
+from fedslice.policies.catalogue import open_policy
+from fedslice.policies.evaluation import Evaluation, evaluate
+from fedslice.policies.records import kpi_recorder, trace_recorder
+
+_DEVICE_EPISODES = 4000
+
+
+def prepare_scenario(
+    source: ScenarioSource, overrides: Mapping[str, Any] | None = None
+) -> Scenario:
+    """A scenario that is ready to simulate, even one that names a latency model."""
+    return with_predicted_waits(load_scenario(source, overrides))
+
+
+def default_episodes(scenario: Scenario) -> int:
+    """Sixteen, and fewer for large networks, where one episode averages over many devices."""
+    return min(max(_DEVICE_EPISODES // scenario.devices, 1), 16)
+
+
+@dataclass(frozen=True)
+class EvaluationReport:
+    evaluation: Evaluation
+    tuned: dict[str, float]
+    simulator: Simulator
+
+    def as_json(self) -> dict[str, object]:
+        scenario, network = self.simulator.scenario, self.simulator.network
+        described = {
+            "bandwidth_mhz": network.bandwidth_mhz.tolist(),
+            "core_mbps": network.core_mbps.tolist(),
+            "core_delay_ms": network.core_delay_ms.tolist(),
+            "rate_mbps": network.rate_mbps.tolist(),
+            "handoff_cost": scenario.handoff_cost.model_dump(),
+            "max_spectral_efficiency": scenario.radio.max_spectral_efficiency,
+            "stations_m": self.simulator.layout.stations_m.tolist(),
+        }
+        counts = {"episodes": len(self.evaluation.episodes), "tuned": self.tuned}
+        return {**self.evaluation.means(), **counts, "network": described}
+
+
+def evaluate_policy(
+    policy: str | Path,
+    scenario: Scenario,
+    episodes: int | None = None,
+    *,
+    seed: int = 0,
+    bound: bool = False,
+    trace: Path | None = None,
+    kpis: Path | None = None,
+    force: bool = False,
+    progress: Callable[[int, int], None] | None = None,
+) -> EvaluationReport:
+    """Measure a policy on test episodes, which no training or tuning ever sees.
+
+    With the same scenario and seed, every policy meets the same ones.
+    """
+    if trace and trace.is_dir():
+        raise UserError(f"--trace {trace} is a folder; name a .parquet file")
+    for path in filter(None, (trace, kpis)):
+        refuse_overwrite(path, force=force)
+    simulator = Simulator(scenario)
+    ready = open_policy(policy, simulator)
+    tests = episodes_for(Purpose.TEST, episodes or default_episodes(scenario), seed)
+    with ExitStack() as stack:
+        wanted = ((trace_recorder, trace), (kpi_recorder, kpis))
+        recorders = [stack.enter_context(recorder(path)) for recorder, path in wanted if path]
+        evaluation = evaluate(
+            ready.policy, simulator, tests, recorders=recorders, progress=progress
+        )
+    if bound:
+        evaluation = evaluation.against(np.array([reward_bound(simulator, test) for test in tests]))
+    return EvaluationReport(evaluation, ready.tuned, simulator)
