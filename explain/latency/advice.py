@@ -29,6 +29,7 @@ class Advice:
     upper: float | None = None  # the 0.95 quantile, which is what must meet the SLA
     cost: float | None = None
     most_load: float | None = None  # that the recommended limits bear within the SLA
+    may_bear_more: bool = False  # no higher load was measured under these limits
     prices: dict[str, float] = field(default_factory=dict)
 
 
@@ -95,7 +96,7 @@ def advise(
     if len(meeting) == 0:
         best = words.beside(options.upper.min(), sla, target)
         return Advice(
-            f"No measured setting with {asked} meets {limit}: at best, its upper bound is {best}.",
+            f"No measured setting with {asked} meets {limit}: the lowest upper bound is {best}.",
             prices=prices,
         )
 
@@ -105,7 +106,10 @@ def advise(
     best_index = meeting[np.lexsort(keys)[0]]
     limits = dict(zip(controls, options.settings[best_index, :-1].tolist(), strict=True))
     upper = float(options.upper[best_index])
-    most_load, borne = _most_load(model, limits, sla, options.settings[best_index, -1])
+    most_load, may_bear_more = _most_load(sizing, limits, sla, options.settings[best_index, -1])
+    load_column = words.feature(model.schema, load)
+    borne = f"for {load_column.label} up to {words.exact(most_load, load_column)}"
+    borne += ", the most that was measured" if may_bear_more else ""
     chosen = words.setting(model.schema, limits)
     if load not in given:
         reason = f"With {chosen}, {limit} holds {borne}."
@@ -117,20 +121,17 @@ def advise(
             f"{words.beside(upper, sla, target)}, and {limit} holds {borne}."
         )
     prediction, cost = float(options.prediction[best_index]), float(costs[best_index])
-    return Advice(reason, limits, prediction, upper, cost, most_load, prices)
+    return Advice(reason, limits, prediction, upper, cost, most_load, may_bear_more, prices)
 
 
 def _most_load(
-    model: LatencyModel, limits: Mapping[str, float], sla: float, known: float
-) -> tuple[float, str]:
-    """The largest measured load within the SLA, and the same in words. `known` is one such load."""
-    sizing = sizing_of(model)
+    sizing: SizingModel, limits: Mapping[str, float], sla: float, known: float
+) -> tuple[float, bool]:
+    """The largest load within the SLA, as `known` is, and whether measurements end there."""
     options = measured_options(sizing, limits)
     loads = options.settings[:, -1]
     most = float(loads[options.upper <= sla].max(initial=known))
-    load = words.feature(model.schema, sizing.inputs[-1])
-    borne = f"for {load.label} up to {words.exact(most, load)}"
-    return most, borne if (loads > most).any() else f"{borne}, the most that was measured"
+    return most, not (loads > most).any()
 
 
 def unit_prices(

@@ -60,7 +60,7 @@ def contributions(
 
 
 def _enumerated(model: Separable, rows: FloatArray, background: FloatArray) -> FloatArray:
-    points, others = Embedded.of(model, rows), Embedded.of(model, background)
+    points, others = Embedded(model, rows), Embedded(model, background)
     worth = [marginal_means(model, points, known, others) for known in coalitions(rows.shape[1])]
     return shapley_values(np.stack(worth, axis=1))
 

@@ -16,7 +16,7 @@ def partial_dependence(
     points = np.tile(rows[0], (mesh[0].size, 1))
     points[:, list(grids)] = np.stack([axis.ravel() for axis in mesh], axis=1)
     known = np.isin(np.arange(rows.shape[1]), list(grids))
-    means = marginal_means(model, Embedded.of(model, points), known, Embedded.of(model, rows))
+    means = marginal_means(model, Embedded(model, points), known, Embedded(model, rows))
     return means.reshape(mesh[0].shape)
 
 

@@ -13,7 +13,9 @@ from fedslice.common.arrays import BoolArray, FloatArray, IntArray
 
 Predict = Callable[[FloatArray], FloatArray]
 
-CHUNK_ROWS = 1024  # a layer's activations then stay in a core's own cache
+# Mixes go through the model in blocks whose activations stay in a core's own cache.
+CHUNK_ROWS = 2048
+CHUNK_OTHERS = 128
 
 
 class Separable(Protocol):
@@ -39,26 +41,30 @@ class BlackBox:
         return features[:, :, None] * np.eye(features.shape[1])
 
 
-@dataclass(frozen=True)
 class Embedded:
     """Rows as the model's first layer sees them."""
 
-    shares: FloatArray  # (rows, features, width)
-    codes: IntArray  # (rows, features); equal values of a feature have equal codes
-
-    @classmethod
-    def of(cls, model: Separable, rows: FloatArray) -> "Embedded":
-        codes = [np.unique(column, return_inverse=True)[1] for column in rows.T]
-        return cls(model.embed(rows), np.stack(codes, axis=1))
+    def __init__(self, model: Separable, rows: FloatArray) -> None:
+        self._rows = rows
+        self._shares = model.embed(rows)
+        self._groups: dict[tuple[int, ...], IntArray] = {(): np.zeros(len(rows), dtype=np.intp)}
 
     def distinct(self, columns: BoolArray) -> tuple[FloatArray, IntArray]:
         """The summed shares of each distinct value of these columns, and which each row has."""
-        which = np.zeros(len(self.codes), dtype=np.intp)
-        for codes in self.codes.T[columns]:
-            which = np.unique(which * len(codes) + codes, return_inverse=True)[1]
+        which = self._group(tuple(np.flatnonzero(columns).tolist()))
         first = np.empty(which.max() + 1, dtype=np.intp)
         first[which] = np.arange(len(which))
-        return columns.astype(self.shares.dtype) @ self.shares[first], which
+        return columns.astype(self._shares.dtype) @ self._shares[first], which
+
+    def _group(self, columns: tuple[int, ...]) -> IntArray:
+        """Numbers from 0 up, equal for rows that are equal in these columns."""
+        if columns not in self._groups:
+            which = self._group(columns[1:])
+            if which.max() + 1 < len(which):  # else every row already stands alone
+                pairs = which + 1j * self._rows[:, columns[0]]
+                which = np.unique(pairs, return_inverse=True)[1]
+            self._groups[columns] = which
+        return self._groups[columns]
 
 
 def marginal_means(
@@ -71,10 +77,12 @@ def marginal_means(
     given, point_of = points.distinct(known)
     others, row_of = background.distinct(~known)
     weights = np.bincount(row_of) / len(row_of)
-    step = max(1, CHUNK_ROWS // len(others))
-    means = np.empty(len(given))
-    for start in range(0, len(given), step):
-        mixes = given[start : start + step, None] + others
-        predictions = model.head(mixes.reshape(-1, mixes.shape[-1]))
-        means[start : start + step] = predictions.reshape(-1, len(others)) @ weights
+    means = np.zeros(len(given))
+    for first in range(0, len(others), CHUNK_OTHERS):
+        some = slice(first, first + CHUNK_OTHERS)
+        step = CHUNK_ROWS // len(weights[some])
+        for start in range(0, len(given), step):
+            mixes = given[start : start + step, None] + others[some]
+            predictions = model.head(mixes.reshape(-1, mixes.shape[-1]))
+            means[start : start + step] += predictions.reshape(len(mixes), -1) @ weights[some]
     return means[point_of]

@@ -7,6 +7,7 @@ entirely, so the orchestrator gets the fit that pooled rows would give, without 
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -43,13 +44,13 @@ class Moments:
         """Of each term and the outcome. A rule's mean is its support."""
         return np.asarray(self.products[0, 1:] / self.rows)
 
-    @property
+    @cached_property
     def covariance(self) -> FloatArray:
         return self.products[1:, 1:] / self.rows - np.outer(self.means, self.means)
 
     @property
     def deviations(self) -> FloatArray:
-        return np.sqrt(np.diag(self.covariance).clip(0))
+        return _deviations(self.covariance)
 
     @property
     def correlation(self) -> FloatArray:
@@ -148,5 +149,8 @@ def feature_importance(moments: Moments, rules: Sequence[Rule]) -> FloatArray:
     for term, rule in enumerate(rules, start=moments.features):
         shares[[bound.feature for bound in rule.bounds], term] = 1 / len(rule.bounds)
     parts = shares * ridge(moments)[1:]
-    variances: FloatArray = np.diag(parts @ moments.covariance[:-1, :-1] @ parts.T)
-    return np.sqrt(variances.clip(0))
+    return _deviations(parts @ moments.covariance[:-1, :-1] @ parts.T)
+
+
+def _deviations(covariance: FloatArray) -> FloatArray:
+    return np.asarray(np.sqrt(np.diag(covariance).clip(0)))

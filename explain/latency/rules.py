@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
@@ -52,36 +53,44 @@ class Rule:
 def suggest_rules(
     rows: FloatArray, outcome: FloatArray, cuts: Sequence[FloatArray], seed: int
 ) -> list[Rule]:
-    """The nodes of small boosted trees, those that explain most of `outcome` first.
+    """The rules that imodels extracts from small boosted trees, the most telling first.
 
     The trees see only which of the shared `cuts` each value lies between, so a threshold is
     always one of those, and never tells of a row.
     """
-    from sklearn.ensemble import GradientBoostingRegressor  # only slices need its slow import
+    # Only slices need these, and importing them takes seconds.
+    from imodels.util.extract import extract_rulefit
+    from sklearn.ensemble import GradientBoostingRegressor
 
     if len(rows) < 2 * LEAST_ROWS_PER_RULE:
         return []
     bins = np.stack([np.searchsorted(*pair) for pair in zip(cuts, rows.T, strict=True)], axis=1)
-    forest = GradientBoostingRegressor(
+    trees = GradientBoostingRegressor(
         n_estimators=TREES,
         max_depth=TREE_DEPTH,
         learning_rate=SHRINKAGE,
         min_samples_leaf=LEAST_ROWS_PER_RULE,
         random_state=seed,
-    ).fit(bins, outcome)
+    )
+    positions = [str(feature) for feature in range(len(cuts))]
+    paths = extract_rulefit(
+        bins, outcome, positions, tree_generator=trees, exp_rand_tree_size=False
+    )
+    rules = {rule for path in paths for rule in _along(path, cuts)}
 
-    def below(stage: int, node: int, rule: Rule) -> Iterator[tuple[float, Rule]]:
-        tree = forest.estimators_[stage, 0].tree_
-        if (feature := int(tree.feature[node])) < 0:
-            return
-        cut = float(cuts[feature][int(tree.threshold[node])])
-        for child, bound in (
-            (tree.children_left[node], Bound(feature, high=cut)),
-            (tree.children_right[node], Bound(feature, low=cut)),
-        ):
-            shift = (tree.value[child] - tree.value[node]).item()
-            yield tree.n_node_samples[child] * shift**2, rule.narrowed(bound)
-            yield from below(stage, child, rule.narrowed(bound))
+    def explained(rule: Rule) -> float:
+        covered = rule.covers(rows)
+        return float(centred[covered].sum() ** 2 / (covered.sum() * (~covered).sum()))
 
-    nodes = [node for stage in range(TREES) for node in below(stage, 0, Rule())]
-    return list(dict.fromkeys(rule for _, rule in sorted(nodes, reverse=True)))
+    centred = outcome - outcome.mean()
+    return sorted(sorted(rules), key=explained, reverse=True)
+
+
+def _along(path: str, cuts: Sequence[FloatArray]) -> Iterator[Rule]:
+    """The rule at each node on the way to a leaf such as `4 <= 17.5 and 0 > 1.5`."""
+    rule = Rule()
+    for position, side, threshold in re.findall(r"(\d+) (<=|>) (\S+)", path):
+        feature = int(position)
+        cut = float(cuts[feature][int(float(threshold))])
+        rule = rule.narrowed(Bound(feature, high=cut) if side == "<=" else Bound(feature, low=cut))
+        yield rule

@@ -48,7 +48,8 @@ def percent(share: float) -> str:
 
 
 def with_unit(title: str, column: Column) -> str:
-    return f"{title} ({column.unit})" if column.unit else title
+    has_it = title.endswith((f"({column.unit})", f"[{column.unit}]"))
+    return f"{title} ({column.unit})" if column.unit and not has_it else title
 
 
 def titled(column: Column) -> str:

@@ -10,7 +10,7 @@ from fedslice.federation.latency.federation import Federation
 from fedslice.federation.latency.model import LatencyModel
 from fedslice.federation.latency.tasks import Reply, SliceData
 
-SLA_POINTS = 32
+SLA_POINTS = 100
 ROWS_PER_SLICE = 1000
 LEAST_ROWS = 20  # this curve leaves in the open, and must not describe a handful of rows
 
@@ -20,8 +20,8 @@ def _risk_curve(model: LatencyModel, slas: list[float], data: SliceData) -> Repl
     if held < LEAST_ROWS:
         return Reply(open=[])
     rows = sample_rows(data, ROWS_PER_SLICE / held, "risk")
-    risks = [model.violation_probability(rows, sla, data.name).mean() for sla in slas]
-    return Reply(open=np.round(risks, 3).tolist())
+    risks = model.violation_probability(rows, np.array(slas)[:, None], data.name)
+    return Reply(open=risks.mean(axis=1).round(3).tolist())
 
 
 def summarise_risks(

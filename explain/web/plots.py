@@ -15,6 +15,7 @@ INK, GREY, FAINT = "#1c2733", "#9aa7b4", "#e8edf2"
 SCALE = "Viridis"
 FONT = "Inter, 'Segoe UI', Roboto, 'Helvetica Neue', 'Liberation Sans', sans-serif"
 
+MARGIN = {"l": 8, "r": 12, "t": 12, "b": 8}
 LONGEST_LABEL = 44
 
 
@@ -79,7 +80,7 @@ def figure(traces: Sequence[Part], x: Part, y: Part, height: int = 320, **layout
             "xaxis": x,
             "yaxis": y,
             "height": height,
-            "margin": {"l": 8, "r": 12, "t": 12, "b": 8},
+            "margin": MARGIN,
             "font": {"family": FONT, "color": INK},
             "showlegend": False,
             "legend": {"orientation": "h", "x": 0, "y": 1.02, "yanchor": "bottom"},

@@ -8,6 +8,7 @@ from fedslice.explain.latency.figures.overall import MOST_FEATURES, in_target_un
 from fedslice.explain.latency.words import amount, change
 from fedslice.explain.web import plots
 from fedslice.explain.web.plots import Figure, plain
+from fedslice.federation.latency.schema import Column
 
 SHOWN_NEIGHBOURS = 300
 
@@ -20,9 +21,14 @@ def _signed(values: FloatArray) -> list[str]:
     return [plots.VERMILLION if value > 0 else plots.BLUE for value in values]
 
 
-def _with_room_for_labels(axis: plots.Part, ends: FloatArray) -> plots.Part:
-    room = 0.4 * np.ptp(ends) or 1
-    return axis | {"range": [ends.min() - room, ends.max() + room]}
+def _value_column(values: FloatArray, first_row: int, target: Column) -> plots.Part:
+    """Layout for the bars' values at the right, where no width of screen can cut them off."""
+    texts = [change(value, target, 2) for value in values]
+    place = {"xref": "paper", "x": 1, "xanchor": "left", "showarrow": False}
+    return {
+        "annotations": [place | {"y": y, "text": plain(t)} for y, t in enumerate(texts, first_row)],
+        "margin": plots.MARGIN | {"r": 12 + 7 * max(map(len, texts))},
+    }
 
 
 def waterfall(explainer: Explainer, found: RowExplanation) -> Figure:
@@ -51,8 +57,6 @@ def waterfall(explainer: Explainer, found: RowExplanation) -> Figure:
             y=rows[1:-1],
             base=levels[:-1],
             width=0.6,
-            text=[plain(change(step, schema.target, 2)) for step in steps],
-            textposition="outside",
             hoverinfo="skip",
         ),
         plots.dots(levels[[0, -1]], rows[[0, -1]], {"size": 11, "color": plots.INK}, hoverinfo="x"),
@@ -61,7 +65,7 @@ def waterfall(explainer: Explainer, found: RowExplanation) -> Figure:
     last = _two_lines("prediction", amount(found.prediction, schema.target))
     x = in_target_unit(schema.target.label, schema.target) | {"zeroline": False}
     y = plots.named_rows([first, *labels, last])
-    return plots.figure(traces, _with_room_for_labels(x, levels), y, 60 + 44 * len(rows))
+    return plots.figure(traces, x, y, 60 + 44 * len(rows), **_value_column(steps, 1, schema.target))
 
 
 def lime_effects(explainer: Explainer, found: RowExplanation) -> Figure:
@@ -72,11 +76,10 @@ def lime_effects(explainer: Explainer, found: RowExplanation) -> Figure:
         _two_lines(schema.features[i].label, f"per {amount(deviation[i], schema.features[i], 2)}")
         for i in order
     ]
-    text = [plain(change(effect, schema.target, 2)) for effect in effects]
-    trace = plots.bars(effects, _signed(effects), text=text, textposition="outside", width=0.6)
-    x = _with_room_for_labels(in_target_unit("local slope", schema.target), np.append(effects, 0))
+    trace = plots.bars(effects, _signed(effects), width=0.6, hoverinfo="skip")
+    x, y = in_target_unit("local slope", schema.target), plots.named_rows(labels)
     height = max(300, 60 + 44 * len(order))
-    return plots.figure([trace | {"hoverinfo": "skip"}], x, plots.named_rows(labels), height)
+    return plots.figure([trace], x, y, height, **_value_column(effects, 0, schema.target))
 
 
 def lime_fit(explainer: Explainer, found: RowExplanation) -> Figure:

@@ -69,8 +69,8 @@ def methods(explainer: Explainer) -> Figure:
 def shap_importance(found: list[Cloud], target: Column) -> Figure:
     sizes = [cloud.mean_size for cloud in found]
     text = [plain(amount(size, target, 2)) for size in sizes]
-    trace = plots.bars(sizes, plots.BLUE, text=text, textposition="outside", hoverinfo="skip")
-    x = in_target_unit("mean size of SHAP value", target) | {"range": [0, 1.3 * max(sizes)]}
+    trace = plots.bars(sizes, plots.BLUE, text=text, textposition="auto", hoverinfo="skip")
+    x = in_target_unit("mean size of SHAP value", target)
     y = plots.named_rows([plain(cloud.column.label) for cloud in found])
     return plots.figure([trace], x, y, 70 + 52 * len(found), bargap=0.45)
 

@@ -1,12 +1,14 @@
 """Figures with an SLA in them: the slices' risks, and what limits and load do to latency."""
 
+import math
 from collections.abc import Mapping
 
 import numpy as np
 
+from fedslice.common.arrays import FloatArray
 from fedslice.explain.latency.advice import Advice, measured_options, sizing_of
 from fedslice.explain.latency.explainer import Explainer
-from fedslice.explain.latency.words import feature, titled, with_unit
+from fedslice.explain.latency.words import feature, number, titled, with_unit
 from fedslice.explain.web import plots
 from fedslice.explain.web.plots import Figure, plain
 
@@ -60,45 +62,66 @@ def load_curve(explainer: Explainer, setting: Mapping[str, float], sla: float) -
     return plots.figure(traces, x, y, 360, showlegend=True)
 
 
-def limits_map(
+def limits_figure(
     explainer: Explainer, setting: Mapping[str, float], sla: float, advice: Advice
 ) -> Figure:
-    """The upper latency over the first two controls, blank where nothing was measured."""
+    """The upper bound over the first two controls, blank where nothing was measured."""
     schema, sizing = explainer.model.schema, sizing_of(explainer.model)
     free = sizing.inputs[:-1][:2]
     options = measured_options(sizing, {n: v for n, v in setting.items() if n not in free})
-    across = options.settings[:, 0]
-    x = plots.axis(titled(feature(schema, free[0])), showgrid=False, zeroline=False)
+    titles = [titled(feature(schema, name)) for name in free]
+    upper_title = with_unit("upper bound", schema.target)
     if len(free) == 1:
-        ends = sizing.settings[0][[0, -1]]
-        curve = plots.line(across, options.upper, plots.BLUE, name="upper bound")
-        y = plots.axis(titled(schema.target), rangemode="tozero")
-        return plots.figure([curve, _sla_line(ends, [sla, sla])], x, y, 360, showlegend=True)
+        curve = plots.line(options.settings[:, 0], options.upper, plots.BLUE, name="upper bound")
+        traces = [
+            curve | {"mode": "lines+markers"},
+            _sla_line(sizing.settings[0][[0, -1]], [sla] * 2),
+        ]
+        x, y = plots.axis(titles[0]), plots.axis(upper_title, rangemode="tozero")
+        return plots.figure(traces, x, y, 360, showlegend=True)
 
-    columns, rows = sizing.settings[:2]
-    up, meets = options.settings[:, 1], options.upper <= sla
-    grid = np.full((len(rows), len(columns)), np.nan)
-    grid[np.searchsorted(rows, up), np.searchsorted(columns, across)] = options.upper
+    # Limits often double from one level to the next, so cells are placed by rank.
+    levels = sizing.settings[:2]
+    across, up = (levels[axis].searchsorted(options.settings[:, axis]) for axis in (0, 1))
+    grid = np.full((len(levels[1]), len(levels[0])), np.nan)
+    grid[up, across] = options.upper
     heatmap = {
         "type": "heatmap",
-        "x": columns,
-        "y": rows,
         "z": grid.tolist(),
+        "text": [[f"{number(x, 6)}, {number(y, 6)}" for x in levels[0]] for y in levels[1]],
         "xgap": 1,
         "ygap": 1,
         "colorscale": plots.SCALE,
-        "colorbar": plots.colour_bar(with_unit("upper bound", schema.target)),
-        "hoverinfo": "x+y+z",
+        "colorbar": plots.colour_bar(upper_title),
+        "hovertemplate": "%{text}: %{z:.3r}<extra></extra>",
         "hoverongaps": False,
     }
-    white = {"size": 6, "color": "white", "line": {"width": 1}}
+
+    def mark(values: Mapping[str, float], marker: plots.Part, name: str) -> plots.Part:
+        at = [np.interp([values[n]], v, range(len(v))) for n, v in zip(free, levels, strict=True)]
+        return plots.dots(at[0], at[1], marker, name=name, hoverinfo="name")
+
+    white, meets = {"size": 6, "color": "white", "line": {"width": 1}}, options.upper <= sla
     traces = [
         heatmap,
         plots.dots(across[meets], up[meets], white, name="meets the SLA", hoverinfo="skip"),
-        plots.dots([setting[free[0]]], [setting[free[1]]], _CURRENT, name="this setting"),
+        mark(setting, _CURRENT, "this setting"),
     ]
-    if advised := advice.recommendation:
-        star = white | {"size": 15, "symbol": "star"}
-        traces.append(plots.dots([advised[free[0]]], [advised[free[1]]], star, name="advised"))
-    y = plots.axis(titled(feature(schema, free[1])), showgrid=False, zeroline=False)
+    if advice.recommendation:
+        traces.append(
+            mark(advice.recommendation, white | {"size": 15, "symbol": "star"}, "advised")
+        )
+    x, y = map(_ranked_axis, titles, levels)
     return plots.figure(traces, x, y, 360, showlegend=True)
+
+
+def _ranked_axis(title: str, levels: FloatArray) -> plots.Part:
+    ticks = np.arange(len(levels))[:: math.ceil(len(levels) / 8)]
+    return plots.axis(
+        title,
+        tickvals=ticks,
+        ticktext=[number(level, 4) for level in levels[ticks]],
+        range=[-0.5, len(levels) - 0.5],
+        showgrid=False,
+        zeroline=False,
+    )

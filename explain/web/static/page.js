@@ -69,7 +69,7 @@ function connectSlider(slider) {
 // One request at a time: a dragged slider skips to its latest place, and answers keep their order.
 function connectForm(form) {
   const query = () => `?${new URLSearchParams(new FormData(form))}`;
-  let shown = query();
+  let shown = `?${new URLSearchParams(form.dataset.query)}`;
   let busy = false;
   async function refresh() {
     if (busy) return;
@@ -95,6 +95,7 @@ function connectForm(form) {
   }
   form.addEventListener("input", refresh);
   form.addEventListener("submit", (event) => event.preventDefault());
+  refresh(); // the user may have typed while this script loaded
 }
 
 document.querySelectorAll("input[type=range]").forEach(connectSlider);

@@ -1,0 +1,72 @@
+"""On the AMF measurements of Mekki, Toumi and Ksentini, with ten slices and default settings."""
+
+import itertools
+
+import numpy as np
+import pandas as pd
+import pytest
+import shap
+
+from fedslice.explain.console.app import create_app
+from fedslice.explain.latency.advice import advise
+from fedslice.federation.latency.sources import Data
+
+pytestmark = pytest.mark.slow
+
+LOADS = range(20, 601, 40)
+SLAS_S = (1, 2, 3, 5, 10, 15, 20, 30, 50, 80)
+SIMILAR_LOAD = 10  # one step of the measurements
+
+
+@pytest.fixture(scope="module", params=["iid", "profile", "load"])
+def amf(request, train_model, real_data):
+    file = real_data("amf/amf-performance.csv")
+    return train_model(Data(files=(file,), preset="amf", slices=10, split=request.param))
+
+
+@pytest.fixture(scope="module")
+def measured(real_data):
+    frame = pd.read_csv(real_data("amf/amf-performance.csv"))
+    return frame.assign(ram_limit=frame.ram_limit.str[:-1].astype(float), s=frame["mean"] / 1e6)
+
+
+def test_attach_requests_rank_first_under_all_four_methods(amf):
+    assert [ranks["n"].rank for ranks in amf.findings.importance.values()] == [1, 1, 1, 1]
+
+
+def test_twenty_distinct_rules_follow_the_model(amf, check_rules):
+    check_rules(amf)
+
+
+def test_shap_equals_shaps_exact_explainer(amf):
+    rows = amf.rows("test")[::25]
+    theirs = shap.explainers.Exact(amf.model.predict, amf.explainer.background)(rows, silent=True)
+    assert np.abs(amf.explainer.contributions(rows).values - theirs.values).max() < 1e-4
+
+
+def test_partial_dependence_stays_within_what_was_measured(amf, measured):
+    assert max(np.max(pair.predictions) for pair in amf.findings.surfaces) < 1.1 * measured.s.max()
+
+
+def test_150_sizing_questions(amf, measured):
+    answerable = answered = recommended = broken = 0
+    for load, sla in itertools.product(LOADS, SLAS_S):
+        similar = measured[(measured.n - load).abs() <= SIMILAR_LOAD]
+        medians = similar.groupby(["cpu_limit", "ram_limit"]).s.median()
+        limits = advise(amf.model, {"n": load}, sla).recommendation
+        answerable += (medians <= sla).any()
+        if limits:
+            assert tuple(limits.values()) in medians.index
+            recommended += 1
+            answered += (medians <= sla).any()
+            broken += medians[tuple(limits.values())] > sla
+    assert broken <= 0.02 * recommended
+    assert answered >= 0.75 * answerable
+
+
+def test_the_console_shows_the_ram_cliff(amf):
+    client = create_app([amf.folder]).test_client()
+    page = client.get("/1/what-if?x.cpu_limit=2&x.ram_limit=256M&x.n=120").text
+    shown = page.partition('id="prediction">')[2].partition(" s<")[0]
+    assert float(shown) == pytest.approx(85, rel=0.1)
+    assert "Not measured" in client.get("/1/what-if?x.cpu_limit=2&x.ram_limit=256M&x.n=300").text
