@@ -91,15 +91,12 @@ def _best_paths(chances: _Chances, surplus: FloatArray, network: Network) -> tup
     for e in range(len(surplus)):
         j, k = chances.slice[e], chances.station[e]
         groups = ((j, k), (slices, k), (j, stations), (slices, stations))  # by handoff kind
-        before: float = 0.0
-        previous[e] = -1
+        before, previous[e] = 0.0, -1
         for kind, group in enumerate(groups):
-            if (
-                leader[group] >= first
-                and score[leader[group]] - network.handoff_cost[kind] > before
-            ):
-                before = score[leader[group]] - network.handoff_cost[kind]
-                previous[e] = leader[group]
+            earlier = int(leader[group])
+            if earlier >= first and score[earlier] - network.handoff_cost[kind] > before:
+                before = float(score[earlier] - network.handoff_cost[kind])
+                previous[e] = earlier
         score[e] = before + surplus[e]
 
         device_ends = e + 1 == len(surplus) or chances.device[e + 1] != chances.device[e]
@@ -112,7 +109,7 @@ def _best_paths(chances: _Chances, surplus: FloatArray, network: Network) -> tup
             start = e + 1
         if device_ends:
             step = leader[slices, stations] if score[leader[slices, stations]] > 0 else -1
-            total += score[step] if step >= 0 else 0.0
+            total += float(score[step]) if step >= 0 else 0.0
             while step >= 0:
                 taken[count], step = step, previous[step]
                 count += 1

@@ -6,6 +6,7 @@ import typer
 
 from fedslice.common.errors import UserError
 from fedslice.scripts import access_commands, explain_commands, latency_commands
+from fedslice.scripts.demo import demo
 from fedslice.scripts.terminal import messages
 
 app = typer.Typer(
@@ -14,6 +15,7 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
+app.command()(demo)
 app.add_typer(access_commands.app, name="access")
 latency_commands.app.command()(explain_commands.explain)
 latency_commands.app.command()(explain_commands.advise)

@@ -1,0 +1,1 @@
+"""Figures and reports of access-control comparisons, and the reasons for one decision."""

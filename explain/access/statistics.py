@@ -1,0 +1,74 @@
+"""Interquartile means and paired differences, with 95% bootstrap intervals.
+
+Each resample draws training seeds and test episodes apart, since both vary and every seed plays
+the same episodes (after Agarwal et al., NeurIPS 2021).
+"""
+
+import numpy as np
+import pandas as pd
+from scipy import stats
+
+from fedslice.common.arrays import FloatArray, IntArray
+
+_RESAMPLES = 2000
+
+
+def interquartile_mean(scores: FloatArray) -> FloatArray:
+    """Over the last two axes, seeds and episodes."""
+    return np.asarray(stats.trim_mean(scores.reshape(*scores.shape[:-2], -1), 0.25, axis=-1))
+
+
+def summarise(results: pd.DataFrame, metric: str) -> pd.DataFrame:
+    """Columns: method, devices, iqm, low, high."""
+    rows = []
+    for key, table in _tables(results, metric).items():
+        scores, draws = table.to_numpy(), np.random.default_rng(0)
+        resampled = _resample(scores, _drawn(scores.shape[1], draws), draws)
+        rows.append(
+            (*key, float(interquartile_mean(scores)), *_interval(interquartile_mean(resampled)))
+        )
+    return pd.DataFrame(rows, columns=["method", "devices", "iqm", "low", "high"])
+
+
+def paired_differences(results: pd.DataFrame, metric: str, reference: str) -> pd.DataFrame:
+    """By how many percent the reference's mean exceeds each other's, on the episodes both played.
+
+    Columns: method, devices, percent, low, high.
+    """
+    tables, rows = _tables(results, metric), []
+    for (method, devices), table in tables.items():
+        if method == reference or (reference, devices) not in tables:
+            continue
+        ours, theirs = (
+            each.to_numpy() for each in tables[reference, devices].align(table, "inner", axis=1)
+        )
+        draws = np.random.default_rng(0)
+        episodes = _drawn(ours.shape[1], draws)
+        resampled = _percent(_resample(ours, episodes, draws), _resample(theirs, episodes, draws))
+        rows.append((method, devices, float(_percent(ours, theirs)), *_interval(resampled)))
+    return pd.DataFrame(rows, columns=["method", "devices", "percent", "low", "high"])
+
+
+def _tables(results: pd.DataFrame, metric: str) -> dict[tuple[object, ...], pd.DataFrame]:
+    """Seeds by episodes, for each method and device count."""
+    groups = results.dropna(subset=metric).groupby(["method", "devices"], sort=False)
+    return {key: rows.pivot(index="seed", columns="episode", values=metric) for key, rows in groups}
+
+
+def _drawn(count: int, draws: np.random.Generator) -> IntArray:
+    return draws.integers(count, size=(_RESAMPLES, count))
+
+
+def _resample(scores: FloatArray, episodes: IntArray, draws: np.random.Generator) -> FloatArray:
+    return scores[_drawn(len(scores), draws)[:, :, None], episodes[:, None, :]]
+
+
+def _percent(ours: FloatArray, theirs: FloatArray) -> FloatArray:
+    base = theirs.mean(axis=(-2, -1))
+    return np.asarray(
+        100 * (ours.mean(axis=(-2, -1)) - base) / np.where(base, np.abs(base), np.nan)
+    )
+
+
+def _interval(resampled: FloatArray) -> list[float]:
+    return list(np.percentile(resampled, [2.5, 97.5]))
