@@ -20,7 +20,7 @@ TAIL = 0.05
 
 _SCORE_EDGES = 0.05 * np.sinh(np.linspace(-12, 12, 801))
 _NARROWEST = 1e-3  # of the target's standard deviation on the network's scale
-_THIN_ROWS = 40
+_MOST_RARITY = 5
 _FEWEST_OWN_ROWS = 20
 _PRIOR_ROWS = 50  # a slice with this many validation rows trusts them as much as everyone's
 
@@ -37,7 +37,8 @@ class Spread:
     def of(cls, regressor: Regressor, grids: PairGrids, features: FloatArray) -> "Spread":
         quantiles = regressor.scaled_quantiles(features)
         median = quantiles[:, quantiles.shape[1] // 2]
-        widening = np.sqrt(1 + _THIN_ROWS / (grids.support(features) + _THIN_ROWS / 8))
+        rarity = np.where(grids.covers(features), grids.rarity(features), np.inf)
+        widening = np.sqrt(np.clip(rarity, 1, _MOST_RARITY))
         floor = _NARROWEST if quantiles.shape[1] > 1 else 0.1
         below, above = median - quantiles[:, 0], quantiles[:, -1] - median
         return cls(median, (below + floor) * widening, (above + floor) * widening)

@@ -72,7 +72,7 @@ class Forecaster:
 
     def in_range(self, features: FloatArray) -> BoolArray:
         """Whether every pair of a row's values was measured together."""
-        return self.grids.support(features) > 0
+        return self.grids.covers(features)
 
     def _check_slice(self, name: str | None) -> None:
         known = self.calibration.slice_bounds

@@ -39,7 +39,7 @@ class OccupancyGrid:
 
 @dataclass(frozen=True)
 class PairGrids:
-    """An occupancy grid for every pair of features, as (pairs, cells, cells).
+    """An occupancy grid for each feature with itself and with each other: (pairs, cells, cells).
 
     A grid over all the features would be nearly empty, and each feature's own range misses that
     a small RAM limit was never measured under a heavy load.
@@ -68,13 +68,21 @@ class PairGrids:
     def filled(self, counts: FloatArray) -> "PairGrids":
         return replace(self, counts=_without_thin_cells(counts))
 
-    def support(self, points: FloatArray) -> FloatArray:
-        """The rows in each point's emptiest cell, and 0 outside the measured ranges."""
-        cells = _cells(self.edges, points)
-        fewest = np.where(_inside(self.edges, points), np.inf, 0)
+    def covers(self, points: FloatArray) -> BoolArray:
+        cells, covered = _cells(self.edges, points), _inside(self.edges, points)
         for counts, (first, second) in zip(self.counts, _pairs(len(cells)), strict=True):
-            np.minimum(fewest, counts[cells[first], cells[second]], out=fewest)
-        return fewest
+            covered &= (counts > 0)[cells[first], cells[second]]
+        return covered
+
+    def rarity(self, points: FloatArray) -> FloatArray:
+        """How many times fewer rows than usual lie near each point's rarest value."""
+        cells, rarity = _cells(self.edges, points), np.zeros(len(points))
+        for counts, (first, second) in zip(self.counts, _pairs(len(cells)), strict=True):
+            if first == second:
+                rows = counts.diagonal()
+                usual = rows.sum() / max(np.count_nonzero(rows), 1)
+                np.maximum(rarity, (usual / np.maximum(rows, 1))[cells[first]], out=rarity)
+        return rarity
 
 
 def cell_edges(histogram: Histogram, cells: int, most_levels: int) -> FloatArray:
@@ -89,7 +97,7 @@ def cell_edges(histogram: Histogram, cells: int, most_levels: int) -> FloatArray
 
 
 def _pairs(features: int) -> list[tuple[int, int]]:
-    return list(itertools.combinations(range(features), 2)) or [(0, 0)]
+    return list(itertools.combinations_with_replacement(range(features), 2))
 
 
 def _cells(edges: Sequence[FloatArray], points: FloatArray) -> tuple[IntArray, ...]:
