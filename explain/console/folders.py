@@ -8,7 +8,7 @@ from fedslice.explain.console.latency_pages import latency_source
 from fedslice.explain.console.pages import Source
 from fedslice.explain.latency.explainer import Explainer
 
-MARKERS = ("model.json",)
+MARKERS = ("model.json", "run.json", "comparison.json")
 
 
 def open_folders(folders: Sequence[Path]) -> tuple[list[Source], dict[str, Explainer]]:
@@ -18,8 +18,18 @@ def open_folders(folders: Sequence[Path]) -> tuple[list[Source], dict[str, Expla
     sources, explainers = [], {}
     for folder in found:
         name = folder.name if names.count(folder.name) == 1 else str(folder)
-        explainers[name] = Explainer.load(folder)
-        sources.append(latency_source(name, explainers[name]))
+        # Each kind is imported only if it is there: the simulator takes a second to load.
+        if (folder / "run.json").exists():
+            from fedslice.explain.console.run_pages import run_source
+
+            sources.append(run_source(name, folder))
+        elif (folder / "comparison.json").exists():
+            from fedslice.explain.console.comparison_pages import comparison_source
+
+            sources.append(comparison_source(name, folder))
+        else:
+            explainers[name] = Explainer.load(folder)
+            sources.append(latency_source(name, explainers[name]))
     return sources, explainers
 
 

@@ -16,6 +16,8 @@ SCALE = "Viridis"
 FONT = "Inter, 'Segoe UI', Roboto, 'Helvetica Neue', 'Liberation Sans', sans-serif"
 
 MARGIN = {"l": 8, "r": 12, "t": 12, "b": 8}
+LEGEND = {"orientation": "h", "x": 0, "y": 1.02, "yanchor": "bottom"}
+DASHES = ("solid", "dash", "dot", "dashdot")
 LONGEST_LABEL = 44
 
 
@@ -28,6 +30,11 @@ def plain(text: str) -> str:
 def translucent(colour: str, opacity: float = 0.18) -> str:
     red, green, blue = bytes.fromhex(colour[1:])
     return f"rgba({red},{green},{blue},{opacity})"
+
+
+def line_style(index: int) -> tuple[str, str]:
+    """A colour and a dash, so that lines differ in more than colour."""
+    return PALETTE[index % len(PALETTE)], DASHES[index % len(DASHES)]
 
 
 def axis(title: str, **options: Any) -> Part:
@@ -83,7 +90,7 @@ def figure(traces: Sequence[Part], x: Part, y: Part, height: int = 320, **layout
             "margin": MARGIN,
             "font": {"family": FONT, "color": INK},
             "showlegend": False,
-            "legend": {"orientation": "h", "x": 0, "y": 1.02, "yanchor": "bottom"},
+            "legend": LEGEND,
             "hovermode": "closest",
             **layout,
         },

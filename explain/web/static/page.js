@@ -14,9 +14,21 @@ function drawVisibleFigures() {
     if (holder.closest("[hidden]")) continue;
     const { data, layout } = JSON.parse(holder.dataset.figure);
     delete holder.dataset.figure;
+    if (layout.yaxis.scaleanchor) layout.height = Math.min(layout.height, holder.clientWidth + 90);
     holder.style.height = `${layout.height}px`;
+    const isNew = !holder.data;
     Plotly.react(holder, data, layout, PLOT_OPTIONS);
+    if (isNew) holder.on("plotly_click", ({ points }) => pick(holder, points[0].customdata));
   }
+}
+
+// Inside an element with data-picks="name", clicking a point puts its number in that field.
+function pick(holder, value) {
+  const name = holder.closest("[data-picks]")?.dataset.picks;
+  if (!name || value === undefined) return;
+  const box = document.forms[0].elements[name];
+  box.value = value;
+  box.dispatchEvent(new Event("input", { bubbles: true }));
 }
 
 document.addEventListener("click", ({ target }) => {
