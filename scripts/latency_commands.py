@@ -1,7 +1,8 @@
 """`fedslice latency`: train a model across slices, and predict with it."""
 
+import sys
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, redirect_stdout
 from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
@@ -123,7 +124,8 @@ def train(
     )
     settings = Settings(strategy, network, rounds, seed, secure, keep_all, quorum)
     try:
-        with stage_bars() as progress:
+        # Ray reports a dead worker on standard output, which belongs to the result.
+        with redirect_stdout(sys.stderr), stage_bars() as progress:
             run = train_latency(
                 data,
                 out,

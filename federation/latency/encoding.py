@@ -77,6 +77,8 @@ class TargetScale:
             shift = 0.0
         elif histogram.lows[0] == 0 and typical[-1] > 0:
             shift = float(np.quantile(typical[typical > 0], 0.1))
+        else:  # without a log, a few outliers would squash all the other targets together
+            typical = np.clip(typical, *np.quantile(typical, [0.02, 0.98]))
         scaled = cls(shift, 0.0, 1.0, np.inf).encode(typical)
         spread = 1e-6 if histogram.constant else max(float(scaled.std()), 1e-6)
         return cls(shift, float(scaled.mean()), spread, float(histogram.highs[-1]))

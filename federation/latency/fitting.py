@@ -14,6 +14,7 @@ from fedslice.federation.latency.strategies.base import SUM_LIMIT, Round, Strate
 from fedslice.federation.latency.tasks import Reply, SliceData
 
 _VALIDATIONS = 40
+_BENEFIT_OF_DOUBT = 1.02  # later weights are steadier, so earlier ones must win by more than luck
 
 
 @dataclass(frozen=True)
@@ -59,7 +60,7 @@ def _validated(federation: Federation, regressor: Regressor, state: FitState) ->
     if totals["rows"] == 0:
         return replace(state, best_weights=regressor.weights)
     mae = float(totals["error"] / totals["rows"] * _error_unit(regressor))
-    if all(mae <= earlier for _, earlier in state.curve):
+    if all(mae <= _BENEFIT_OF_DOUBT * earlier for _, earlier in state.curve):
         state = replace(state, best_weights=regressor.weights)
     return replace(state, curve=(*state.curve, (state.rounds_done, mae)))
 

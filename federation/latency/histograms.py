@@ -45,9 +45,15 @@ class Histogram:
 
     @property
     def span(self) -> tuple[float, float]:
-        """The range of the rows, less the few stragglers whose place is known only roughly."""
-        core = self._core()
-        return float(self.lows[core][0]), float(self.highs[core][-1])
+        """The range of the rows, less the few stragglers that may lie far from the rest."""
+        ends = np.array([MIN_ROWS, self.rows + 1 - MIN_ROWS])
+        if self.rows < 4 * MIN_ROWS:
+            ends = np.array([1, self.rows])
+        first, last = np.searchsorted(np.cumsum(self.counts), ends)
+        low, high = self.lows[first], self.highs[last]
+        margin = (high - low) / 5
+        near = (self.lows >= low - margin) & (self.highs <= high + margin)
+        return float(self.lows[near][0]), float(self.highs[near][-1])
 
     @property
     def constant(self) -> bool:
@@ -86,13 +92,6 @@ class Histogram:
         position = self.share_below(values) + (values - low) / (high - low)
         steps = np.linspace(position[0], position[-1], count)
         return np.unique(np.interp(steps, position, values))
-
-    def _core(self) -> slice:
-        if self.rows < 4 * MIN_ROWS:
-            return slice(None)
-        first = np.searchsorted(np.cumsum(self.counts), MIN_ROWS)
-        last = np.searchsorted(np.cumsum(self.counts[::-1]), MIN_ROWS)
-        return slice(int(first), len(self.counts) - int(last))
 
 
 def tally(values: FloatArray, edges: FloatArray) -> IntArray:

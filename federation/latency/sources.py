@@ -5,12 +5,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-import yaml
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from fedslice.common.errors import UserError, describe_invalid
+from fedslice.common.settings import read_yaml
 
 MAX_SLICES = 500
+MAX_CONTROLS = 8
 
 Split = Literal["iid", "profile", "load"]
 
@@ -62,6 +63,8 @@ class Data:
             raise UserError("--slice-column, --slices and --split divide one file, not several")
         if by_count and self.slice_column:
             raise UserError("give either --slice-column, or --slices and --split")
+        if len(self.controls) > MAX_CONTROLS:
+            raise UserError(f"--controls names {len(self.controls)}; the limit is {MAX_CONTROLS}")
         if self.slices is not None:
             check_slice_count(self.slices)
 
@@ -107,11 +110,7 @@ def _named(files: tuple[Path, ...]) -> list[Source]:
 
 def _listed_in(file: Path) -> list[Source]:
     try:
-        listed = _FederationFile.model_validate(yaml.safe_load(file.read_bytes())).slices
-    except OSError as error:
-        raise UserError(f"cannot read {file}: {error.strerror}") from error
-    except yaml.YAMLError as error:
-        raise UserError(f"{file} is not valid YAML: {error}") from error
+        listed = _FederationFile.model_validate(read_yaml(file)).slices
     except ValidationError as error:
         raise UserError(f"{file}: {describe_invalid(error)}") from error
     folder = file.absolute().parent

@@ -11,8 +11,12 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from fedslice.federation.latency.joining import open_federation
 from fedslice.federation.latency.model import load_model
+from fedslice.federation.latency.settings import Settings
+from fedslice.federation.latency.sources import Data
 from fedslice.federation.latency.synthetic import synthetic_amf, true_latency_s
+from fedslice.federation.latency.training import train
 
 
 @pytest.fixture(scope="module")
@@ -82,60 +86,70 @@ def test_mistakes_get_one_message_and_cost_nothing(fedslice, table, trained, tmp
     assert (folder / "model.json").read_bytes() == before
 
 
-def processes_of_session(session):
-    listed = subprocess.run(
-        ["ps", "-o", "stat=", "-s", str(session)], capture_output=True, text=True
-    )
-    return [state for state in listed.stdout.split() if not state.startswith("Z")]
+def living_processes(session):
+    """The ids and titles of the processes that a command, leading a session, has started."""
+    command = ["ps", "-o", "pid=,stat=,args=", "-s", str(session)]
+    lines = subprocess.run(command, capture_output=True, text=True).stdout.splitlines()
+    fields = (line.split(maxsplit=2) for line in lines)
+    return {int(pid): title for pid, state, title in fields if not state.startswith("Z")}
 
 
-@pytest.mark.slow
-def test_ctrl_c_and_sigkill_both_resume_to_the_unbroken_model(fedslice, table, tmp_path):
-    def arguments(out):
-        return (
-            "latency",
-            "train",
-            table,
-            "--preset",
-            "amf",
-            "--slices",
-            4,
-            "--rounds",
-            2500,
-            "--out",
-            out,
-        )
+@pytest.fixture
+def training(fedslice, table):
+    """Starts `train --resume`, and returns the process once it has saved a new checkpoint."""
 
-    def started_until_it_saves():
-        checkpoint = tmp_path / "broken/checkpoint.safetensors"
+    def start(out, rounds):
+        checkpoint = out / "checkpoint.safetensors"
         before = checkpoint.exists() and checkpoint.read_bytes()
-        command = [fedslice.path, *map(str, arguments(tmp_path / "broken")), "--resume"]
+        options = f"--preset amf --slices 4 --rounds {rounds} --resume --json".split()
         process = subprocess.Popen(
-            command, stderr=subprocess.PIPE, text=True, start_new_session=True
+            [fedslice.path, "latency", "train", table, "--out", out, *options],
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            text=True,
+            start_new_session=True,
         )
         while (checkpoint.exists() and checkpoint.read_bytes()) == before:
             assert process.poll() is None
-            time.sleep(0.1)
+            time.sleep(0.05)
         return process
 
-    with started_until_it_saves() as process:
+    return start
+
+
+@pytest.mark.slow
+def test_ctrl_c_and_sigkill_both_resume_to_the_unbroken_model(training, table, tmp_path):
+    with training(tmp_path, rounds=2500) as process:
+        assert len(living_processes(process.pid)) > 3
         os.killpg(process.pid, signal.SIGINT)  # as a terminal does
         _, said = process.communicate(timeout=10)
     assert process.returncode == 130
     assert "--resume" in said
     assert "Traceback" not in said
-    assert processes_of_session(process.pid) == []
+    assert living_processes(process.pid) == {}
 
-    with started_until_it_saves() as process:
+    with training(tmp_path, rounds=2500) as process:
         process.kill()
+    with training(tmp_path, rounds=2500) as process:
+        assert json.loads(process.communicate()[0])["rounds"] == 2500
 
-    resumed = fedslice.json(*arguments(tmp_path / "broken"), "--resume")
-    unbroken = fedslice.json(*arguments(tmp_path / "whole"))
-    assert (resumed["rounds"], resumed["slices"]) == (2500, unbroken["slices"])
-    weights = [
-        (tmp_path / name / "weights.safetensors").read_bytes() for name in ("broken", "whole")
-    ]
-    assert weights[0] == weights[1]
+    with open_federation(Data((table,), preset="amf", slices=4), in_process=True) as opened:
+        unbroken = train(*opened, Settings(rounds=2500))
+    resumed = load_model(tmp_path)
+    np.testing.assert_array_equal(resumed.regressor.weights, unbroken.regressor.weights)
+    np.testing.assert_array_equal(
+        resumed.sizing.regressor.weights, unbroken.sizing.regressor.weights
+    )
+
+
+@pytest.mark.slow
+def test_a_killed_manager_is_reported_and_the_result_stays_whole(training, tmp_path):
+    with training(tmp_path, rounds=1500) as process:
+        started = living_processes(process.pid)
+        os.kill(next(pid for pid in started if "SliceHost" in started[pid]), signal.SIGKILL)
+        printed, said = process.communicate()
+    assert "Restarted the manager" in said
+    assert json.loads(printed)["left_out"] == []
 
 
 @pytest.mark.slow

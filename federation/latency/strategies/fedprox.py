@@ -10,7 +10,7 @@ from fedslice.federation.latency.tasks import Rows
 
 @dataclass(frozen=True)
 class FedProx(FedAvg):
-    mu: float = 0.1
+    mu: float = 0.01
 
     def local_gradient(self, local: Regressor, shared: Regressor, batch: Rows) -> FloatArray:
         return local.gradient(batch) + self.mu * (local.weights - shared.weights)

@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.metrics import mean_absolute_error, r2_score
 
 from fedslice.common.errors import UserError
 from fedslice.federation.latency.joining import open_federation
@@ -130,6 +131,22 @@ def test_any_numeric_target_trains(data_of, train_here, change):
     assert model.errors.coverage > 0.8
 
 
+@pytest.mark.parametrize("wild_part", ["training", "test"])
+def test_the_reported_errors_are_exact_beside_a_wild_target(
+    data_of, train_here, slices_of, wild_part
+):
+    frame = kpis(600)
+    tame = getattr(slices_of(data_of(frame, slices=2))[0], wild_part).target[0]
+    frame = frame.replace({"mean_delay_ms": {tame: 1e15}})
+    data = data_of(frame, slices=2)
+    model, tests = train_here(data, rounds=100), [each.test for each in slices_of(data)]
+    target = np.hstack([rows.target for rows in tests])
+    predicted = model.predict(np.vstack([rows.features for rows in tests]))
+    assert np.median(np.abs(predicted / target - 1)) < 0.05
+    assert model.errors.mae == pytest.approx(mean_absolute_error(target, predicted), rel=1e-4)
+    assert model.errors.r2 == pytest.approx(r2_score(target, predicted), abs=1e-6)
+
+
 @pytest.mark.parametrize("value", [0.0, 7.25])
 def test_a_constant_target_is_predicted_as_it_is(data_of, train_here, value):
     model = train_here(data_of(kpis().assign(mean_delay_ms=value)), rounds=20)
@@ -195,7 +212,7 @@ def test_two_slices_in_two_units_are_refused_since_either_may_be_right(data_of, 
         ("slices: [{name: a, path: a.csv, node: x}]", "slices.0.node: unknown key"),
         ("slices: [{name: a, path: a.csv}, {name: a, path: b.csv}]", "slice name a is given 2"),
         ("slices: [{name: a, path: absent.csv}]", "absent.csv does not exist"),
-        ("slices: [", "not valid YAML"),
+        ("slices: [", "cannot read"),
     ],
 )
 def test_a_bad_federation_file_is_named(tmp_path, text, message):

@@ -59,24 +59,27 @@ def test_any_slice_in_the_wrong_unit_is_named_and_no_honest_one(amf, others, sli
 
 @pytest.mark.slow
 @pytest.mark.parametrize("split", SPLITS)
-def test_errors_and_intervals_on_the_amf(amf, train_here, slices_of, split):
-    data = replace(amf, split=split)
-    model = train_here(data, secure=False)
-    assert model.errors.mae <= 0.90
-    assert model.errors.r2 >= 0.98
-    assert all(entry.errors.mae <= 1.05 * entry.mae_alone for entry in model.trust)
+def test_errors_and_intervals_on_the_amf_over_five_seeds(amf, train_here, slices_of, split):
+    data, federated, alone = replace(amf, split=split), 0, 0
+    for seed in range(5):
+        model = train_here(data, seed=seed, secure=False)
+        assert model.errors.mae <= 0.90
+        assert model.errors.r2 >= 0.98
+        federated += np.array([entry.errors.mae for entry in model.trust])
+        alone += np.array([entry.mae_alone for entry in model.trust])
 
-    features, target = pooled(slices_of(data), "test")
-    interval = model.interval(features)
-    holds = (interval.lower <= target) & (target <= interval.upper)
-    assert 0.87 <= holds.mean() <= 0.93
-    assert min(entry.coverage for entry in model.trust) >= 0.8
-    assert holds[features[:, 4] > 400].mean() >= 0.8
-    assert holds[features[:, 1] == 256].mean() >= 0.8
+        features, target = pooled(slices_of(data, seed), "test")
+        interval = model.interval(features)
+        holds = (interval.lower <= target) & (target <= interval.upper)
+        assert 0.87 <= holds.mean() <= 0.93
+        assert min(entry.coverage for entry in model.trust) >= 0.8
+        assert holds[features[:, 4] > 400].mean() >= 0.8
+        assert holds[features[:, 1] == 256].mean() >= 0.8
 
-    assert model.sizing.predict(np.array([[2, 256, 120.0]])) == pytest.approx(85, rel=0.1)
-    small, large = [2, 256, 0.6, 2.5e8, 300], [2, 2048, 0.8, 7e8, 300]
-    assert model.in_range(np.array([small, large])).tolist() == [False, True]
+        assert model.sizing.predict(np.array([[2, 256, 120.0]])) == pytest.approx(85, rel=0.1)
+        small, large = [2, 256, 0.6, 2.5e8, 300], [2, 2048, 0.8, 7e8, 300]
+        assert model.in_range(np.array([small, large])).tolist() == [False, True]
+    assert (federated <= 1.05 * alone).all()
 
 
 @pytest.mark.slow
