@@ -67,10 +67,11 @@ def gain_weights(scenario: Scenario) -> tuple[float, float, float]:
 
     Being served is worth the best spectral efficiency, so that handoff costs keep their scale.
     """
+    bonus = float(scenario.served_bonus)
     return {
-        "efficiency": (1.0, 0.0, 0.0),
-        "throughput": (0.0, 1.0, 0.0),
-        "served": (0.0, 0.0, float(scenario.radio.max_spectral_efficiency)),
+        "efficiency": (1.0, 0.0, bonus),
+        "throughput": (0.0, 1.0, bonus),
+        "served": (0.0, 0.0, bonus + scenario.radio.max_spectral_efficiency),
     }[scenario.objective]
 
 

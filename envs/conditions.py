@@ -14,6 +14,7 @@ from fedslice.envs.scenario import Scenario
 from fedslice.envs.sites import Layout
 
 _AVERAGE_WEIGHT = 0.25  # of the newest slot in the moving average
+_FAINTEST = 1e-4  # so that the average soon forgets an outage
 
 
 class Conditions(NamedTuple):
@@ -25,7 +26,7 @@ class Conditions(NamedTuple):
     speed_mps: FloatArray
     sinr: FloatArray  # a ratio, (worlds, devices, stations); 0 for a station that is down
     spectral_efficiency: FloatArray  # in bit/s/Hz, shaped like `sinr`
-    average_efficiency: FloatArray  # its moving average
+    average_sinr_db: FloatArray  # a moving average, likewise
     demand_mbps: FloatArray
     delay_budget_ms: FloatArray
     burst_kbit: FloatArray
@@ -50,8 +51,8 @@ def unfold(
         moved_m = np.hypot(step_m[..., 0], step_m[..., 1])
         transmitting = stations_up(scenario, len(layout.stations_m), slot)
         sinr = radio.sinr(channel.loss_db(position_m, moved_m), transmitting, scenario.radio)
-        efficiency = radio.spectral_efficiency(sinr, scenario.radio)
-        average = last.average_efficiency if last else efficiency
+        sinr_db = 10 * np.log10(sinr + _FAINTEST)
+        average_db = last.average_sinr_db if last else sinr_db
         demand_mbps, delay_budget_ms = next(requirements)
         lots = draws.uniform(2, scenario.devices)
         last = Conditions(
@@ -60,8 +61,8 @@ def unfold(
             position_m=position_m,
             speed_mps=moved_m / scenario.slot_s,
             sinr=sinr,
-            spectral_efficiency=efficiency,
-            average_efficiency=average + _AVERAGE_WEIGHT * (efficiency - average),
+            spectral_efficiency=radio.spectral_efficiency(sinr, scenario.radio),
+            average_sinr_db=average_db + _AVERAGE_WEIGHT * (sinr_db - average_db),
             demand_mbps=demand_mbps,
             delay_budget_ms=delay_budget_ms,
             burst_kbit=demand_mbps * scenario.traffic.burst_ms,

@@ -11,7 +11,7 @@ from fedslice.envs.network import Network
 FEATURES = (
     "immediate gain",
     "spectral efficiency",
-    "average spectral efficiency",
+    "average SINR",
     "lead over the best other station",
     "share of the pool needed",
     "room in the pool",
@@ -29,7 +29,7 @@ BANDWIDTH_NEEDED = FEATURES.index("bandwidth needed")
 GAIN_UNIT = 4.0
 BANDWIDTH_UNIT_MHZ = 5.0
 _EFFICIENCY_UNIT = 4.0
-_LEAD_UNIT_DB = 20.0
+_UNIT_DB = 20.0
 _SPEED_UNIT_MPS = 10.0
 _WAIT_UNIT_SLOTS = 3.0
 
@@ -55,10 +55,10 @@ def full_features(
             if k != station:
                 station, sinr = k, now.sinr[w, d, k]
                 lead_db = 10 * np.log10((sinr + 1e-9) / ((second if sinr == best else best) + 1e-9))
-                lead = max(-2.0, min(lead_db / _LEAD_UNIT_DB, 3.0))
+                lead = max(-2.0, min(lead_db / _UNIT_DB, 3.0))
             if k != NO_PAIR:
                 features[w, d, c, 1] = now.spectral_efficiency[w, d, k] / _EFFICIENCY_UNIT
-                features[w, d, c, 2] = now.average_efficiency[w, d, k] / _EFFICIENCY_UNIT
+                features[w, d, c, 2] = min(now.average_sinr_db[w, d, k] / _UNIT_DB, 3.0)
                 features[w, d, c, 3] = lead
             features[w, d, c, 9] = min(now.speed_mps[w, d] / _SPEED_UNIT_MPS, 4.0)
             if c == UNSERVED:

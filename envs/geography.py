@@ -1,5 +1,6 @@
 """Coordinates in users' tables, and the map on which they become metres."""
 
+import re
 from dataclasses import dataclass
 
 import numpy as np
@@ -19,8 +20,9 @@ class Points:
 
 
 def find_column(table: Table, names: tuple[str, ...]) -> str | None:
-    """The column with the earliest of these names, whatever its case and punctuation."""
-    found = (column for name in names for column in table.columns if name_key(column) == name)
+    """The column with the earliest of these names, whatever its case, punctuation and unit."""
+    bare = {column: name_key(re.sub(r"[(\[].*", "", column)) for column in table.columns}
+    found = (column for name in names for column in table.columns if bare[column] == name)
     return next(found, None)
 
 
@@ -38,6 +40,8 @@ def read_points(table: Table) -> Points:
             points = np.column_stack([filled_numbers(table, east), filled_numbers(table, north)])
             if axes is _DEGREES:
                 _check_degrees(table, points, (east, north))
+            elif (unit := table.unit(east)).lower() not in ("", "m", "metres", "meters"):
+                raise UserError(f"{table.source}: '{east}' is in {unit}, and must be in metres")
             return Points(points, axes is _DEGREES)
     raise UserError(
         f"{table.source} needs the columns latitude and longitude, or x and y in metres; "

@@ -86,6 +86,10 @@ class Registrar:
         """These lost their station, and must register anew."""
         self._registered[devices] = NO_PAIR
 
+    def cancel(self, devices: BoolArray) -> None:
+        """These have left, and their requests with them."""
+        self._requested[devices], self._ready_at[devices] = NO_PAIR, 0
+
     def outstanding(self, slot: int) -> tuple[IntArray, BoolArray]:
         """The slice on which each device's request waits, and whether it is still in the queue."""
         return np.where(self._ready_at > slot, self._requested, NO_PAIR), np.isinf(self._ready_at)

@@ -13,6 +13,8 @@ from pydantic import (
     NonNegativeInt,
     PositiveFloat,
     PositiveInt,
+    ValidationInfo,
+    field_validator,
     model_validator,
 )
 
@@ -41,6 +43,17 @@ Share = Annotated[float, Field(ge=0, le=1)]
 
 class Section(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+    @field_validator("*", mode="before")
+    @classmethod
+    def _yes_is_no_number(cls, value: object, field: ValidationInfo) -> object:
+        # YAML reads yes and off as truth values, which pydantic would take for 1 and 0.
+        if isinstance(value, bool) and cls.model_fields[str(field.field_name)].annotation in (
+            int,
+            float,
+        ):
+            raise ValueError("expected a number")
+        return value
 
 
 class Box(Section):
@@ -194,6 +207,7 @@ class Scenario(Section):
     registration: Registration | None = None
     candidate_stations: int = Field(4, ge=2, le=16)
     objective: Literal["efficiency", "throughput", "served"] = "efficiency"
+    served_bonus: NonNegativeFloat = 0  # added to the gain of each served device
     grant: Literal["minimum", "uniform"] = "minimum"
     observation: Literal["full", "paper"] = "full"
     reward: Literal["own", "shared"] = "own"

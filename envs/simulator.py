@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from fedslice.common.arrays import FloatArray, IntArray
+from fedslice.common.arrays import BoolArray, FloatArray, IntArray
 from fedslice.common.errors import UserError
 from fedslice.envs.admission import Outcome, admit, settle
 from fedslice.envs.candidates import (
@@ -53,7 +53,8 @@ class Simulator:
     """Call `reset` with one episode for each world, then `step` until `finished`."""
 
     observation: Observation
-    registrar: Registrar | None = None
+    registering: tuple[IntArray, BoolArray] | None = None  # as the last step left the requests
+    _registrar: Registrar | None = None
 
     def __init__(self, scenario: Scenario) -> None:
         self.scenario = scenario
@@ -76,7 +77,7 @@ class Simulator:
     def reset(self, episodes: Sequence[Episode]) -> Observation:
         self._slots = self.conditions(episodes)
         if self._wait_slots:
-            self.registrar = Registrar(self._wait_slots, len(episodes), self.scenario.devices)
+            self._registrar = Registrar(self._wait_slots, len(episodes), self.scenario.devices)
         self._observe(unattached(self.network, len(episodes), self.scenario.devices))
         return self.observation
 
@@ -87,13 +88,13 @@ class Simulator:
         like one that has no room.
         """
         seen, actions = self.observation, self._checked(actions)
-        options = self._register(self.registrar, actions) if self.registrar else seen.candidates
+        options = self._register(self._registrar, actions) if self._registrar else seen.candidates
         state = (self.network, seen.conditions, seen.attachment, options)
         admitted = admit(*state, actions)
         uniform_grant = self.scenario.grant == "uniform"
         outcome, attachment = settle(*state, admitted, self._weights, uniform_grant)
-        if self.registrar:
-            self.registrar.served(outcome.slice)
+        if self._registrar:
+            self._registrar.served(outcome.slice)
         self._observe(attachment)
         return outcome
 
@@ -107,10 +108,13 @@ class Simulator:
         now = next(self._slots)
         strongest = self.scenario.candidate_stations
         candidates = list_candidates(self.network, now, attachment, strongest, self._weights)
-        if self.registrar:
+        if self._registrar:
             sinr = np.take_along_axis(now.sinr, attachment.station[..., None], axis=-1)[..., 0]
-            self.registrar.drop((attachment.held_mhz > 0) & (sinr == 0))
-            waits = np.take_along_axis(self.registrar.expected_wait(now.slot), candidates.slice, -1)
+            self._registrar.drop((attachment.held_mhz > 0) & (sinr == 0))
+            self._registrar.cancel(~now.present)
+            waits = np.take_along_axis(
+                self._registrar.expected_wait(now.slot), candidates.slice, -1
+            )
             candidates = candidates._replace(wait_slots=waits * (candidates.slice != NO_PAIR))
         self.observation = Observation(self.scenario, self.network, now, attachment, candidates)
 
@@ -120,6 +124,7 @@ class Simulator:
         slices = np.where(options.allowed, options.slice, NO_PAIR)
         wanted = np.take_along_axis(slices, actions[..., None], axis=-1)[..., 0]
         registrar.request(now.slot, wanted, now.turn_order)
+        self.registering = registrar.outstanding(now.slot)
         return options._replace(allowed=options.allowed & registrar.may_use(now.slot, slices))
 
     def _checked(self, actions: IntArray) -> IntArray:

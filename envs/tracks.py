@@ -21,6 +21,7 @@ _TIME_NAMES = ("timestamp", "time", "times", "timems", "timestamps", "timestampm
 _ID_NAMES = ("track", "trackid", "trajectory", "trajectoryid", "device", "deviceid", "userid", "id")
 _EPOCH_MS_FROM = 1e11  # as seconds it would be the year 5138
 _NEAR_M = 5000
+_FASTEST_MPS, _LONGEST_GLITCH_M = 350, 1000
 
 
 @dataclass(frozen=True)
@@ -45,6 +46,7 @@ def read_tracks(path: Path, slot_s: float, layout: Layout) -> Tracks:
                 raise UserError(f"{table.source} is in degrees, so sites.file must be as well")
             places = layout.map.to_metres(places)
         for rows in _rows_by_track(table, times_s):
+            _check_speeds(table, rows, places, times_s)
             steps = int((times_s[rows[-1]] - times_s[rows[0]]) / slot_s) + 1
             if (total := total + steps) > MAX_POINTS:
                 raise UserError(
@@ -65,6 +67,19 @@ def read_tracks(path: Path, slot_s: float, layout: Layout) -> Tracks:
             f"{path} comes nowhere near the stations; are latitude and longitude swapped?"
         )
     return found
+
+
+def _check_speeds(table: Table, rows: IntArray, places_m: FloatArray, times_s: FloatArray) -> None:
+    """A leap is a lost GPS fix, or two tracks taken for one."""
+    moved_m, took_s = (
+        np.linalg.norm(np.diff(places_m[rows], axis=0), axis=1),
+        np.diff(times_s[rows]),
+    )
+    for step in np.flatnonzero(moved_m > np.maximum(_FASTEST_MPS * took_s, _LONGEST_GLITCH_M)):
+        raise UserError(
+            f"{table.locate(rows[step + 1])} leaps {moved_m[step]:,.0f} m at over {_FASTEST_MPS} "
+            "m/s; remove the row, or name the column that tells tracks apart `track`"
+        )
 
 
 def _tables(path: Path) -> Iterator[Table]:

@@ -32,7 +32,7 @@ class Trial:
 
 
 class Plan(Description, frozen=True):
-    """A method that learns may be a variant, such as `fdrl+gamma=0.99` or `fdrl+paper`."""
+    """A method that learns may be a variant, such as `fdrl+gamma=0.99` or `fdrl+paper+rounds=5`."""
 
     kind: Literal["access-comparison"] = "access-comparison"
     scenario: Scenario
@@ -63,15 +63,20 @@ class Plan(Description, frozen=True):
     def scenario_of(self, trial: Trial) -> Scenario:
         return load_scenario(self.scenario, {"devices": trial.devices})
 
-    def run_of(self, trial: Trial) -> Run:
+    def run_of(self, trial: Trial) -> tuple[Run, int]:
+        """What the trial trains, and for how many rounds."""
         method, *changes = trial.method.split("+")
         with naming_key(trial.method):
             settings = parse_assignments(change for change in changes if change != "paper")
+            rounds = settings.pop("rounds", self.rounds)
+            if not isinstance(rounds, int) or rounds < 1:
+                raise UserError("rounds must be a whole number, 1 or more")
             overrides = {key: settings.pop(key) for key in _VARIANT_KEYS if key in settings}
             settings = {**self.settings, "method": method, **settings}
             preset = "paper" if "paper" in changes else None
             run = plan_run(self.scenario_of(trial), settings, seed=trial.seed, preset=preset)
-            return run.model_copy(update={"scenario": load_scenario(run.scenario, overrides)})
+            scenario = load_scenario(run.scenario, overrides)
+        return run.model_copy(update={"scenario": scenario}), rounds
 
 
 def learns(method: str) -> bool:

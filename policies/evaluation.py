@@ -47,9 +47,8 @@ def play(policy: Policy, simulator: Simulator, episodes: Sequence[Episode]) -> I
         seen, started = simulator.observation, time.perf_counter()
         actions = policy.act(seen)
         decision_s = time.perf_counter() - started
-        outcome, registrar = simulator.step(actions), simulator.registrar
-        registering = registrar.outstanding(seen.conditions.slot) if registrar else None
-        yield Step(episodes, seen, outcome, decision_s, registering)
+        outcome = simulator.step(actions)
+        yield Step(episodes, seen, outcome, decision_s, simulator.registering)
 
 
 def evaluate(

@@ -77,7 +77,7 @@ def plan_run(
 def read_curve(folder: Path) -> pd.DataFrame:
     """A row for each round, up to the last save."""
     try:
-        return pd.read_csv(folder / CURVE_FILE, float_precision="round_trip")
+        return pd.read_csv(folder / CURVE_FILE)
     except FileNotFoundError:
         return pd.DataFrame({"round": []})
     except (OSError, ValueError) as error:

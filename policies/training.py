@@ -145,6 +145,8 @@ def _run_rounds(
     from fedslice.policies.rllib.algorithm import RoundInterruptedError, RunnersLostError
 
     algorithm, seconds, saved_at = keeper.algorithm, 0.0, time.monotonic()
+    if validate_every and not keeper.curve:
+        keeper.curve.append({"round": 0, "slots": 0, **_validation(algorithm)})
     while algorithm.iteration < rounds:
         started = time.monotonic()
         try:
@@ -156,7 +158,7 @@ def _run_rounds(
         seconds += time.monotonic() - started
         row = _curve_row(result, algorithm.learner.slots_trained)
         if validate_every and algorithm.iteration % validate_every == 0:
-            row["validation_efficiency"] = algorithm.evaluate()["env_runners"]["efficiency"]
+            row |= _validation(algorithm)
         keeper.curve.append(row)
         if progress:
             progress(algorithm.iteration, rounds)
@@ -164,6 +166,10 @@ def _run_rounds(
             keeper.save()
             saved_at = time.monotonic()
     return seconds
+
+
+def _validation(algorithm: "FDRL") -> dict[str, float]:
+    return {"validation_efficiency": algorithm.evaluate()["env_runners"]["efficiency"]}
 
 
 def _curve_row(result: dict[str, Any], slots: int) -> dict[str, float]:

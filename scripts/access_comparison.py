@@ -93,8 +93,9 @@ def run_trial(plan: Plan, trial: Trial, scratch: Path) -> Path:
     if learns(trial.method):
         from fedslice.policies.ddqn.stored import StoredPolicy
 
-        run, every = plan.run_of(trial), max(plan.rounds // _POINTS_ON_A_CURVE, 1)
-        train(run, scratch / "run", plan.rounds, save_every_s=float("inf"), validate_every=every)
+        run, rounds = plan.run_of(trial)
+        every = max(rounds // _POINTS_ON_A_CURVE, 1)
+        train(run, scratch / "run", rounds, save_every_s=float("inf"), validate_every=every)
         StoredPolicy.load(find_policy_folder(scratch / "run")).write(kept)
         write_checksums(kept)
         (scratch / "run" / CURVE_FILE).rename(kept / CURVE_FILE)

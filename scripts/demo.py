@@ -74,7 +74,7 @@ def demo(
     print_methods(f"Access control: 50 devices, {_EPISODES} test episodes", access)
     print_run(latency, out / "latency")
     results.print(f"\nreport: {report.absolute()}")
-    results.print(f"console: {Path(sys.argv[0])} serve {out / 'latency'} {out / 'access'}")
+    results.print(f"console: {Path(sys.argv[0])} serve {out}")
 
 
 def _compare_access(out: Path, seed: int, *, force: bool) -> dict[str, dict[str, float]]:

@@ -1,8 +1,9 @@
 """What the commands share: common options, progress on standard error, results on standard out."""
 
 import json
+import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, redirect_stdout
 from typing import Annotated
 
 import typer
@@ -28,7 +29,8 @@ messages = Console(markup=False, highlight=False, emoji=False, soft_wrap=True, s
 def progress_bar(description: str) -> Iterator[Callable[[int, int], None]]:
     """Yield a function that takes the work done and the work in all."""
     columns = (*Progress.get_default_columns()[:2], MofNCompleteColumn(), TimeElapsedColumn())
-    with Progress(*columns, console=messages) as progress:
+    # Ray announces a dead worker on standard output, which is for results alone.
+    with redirect_stdout(sys.stderr), Progress(*columns, console=messages) as progress:
         task = progress.add_task(description, total=None)
         yield lambda done, total: progress.update(task, completed=done, total=total)
 

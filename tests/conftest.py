@@ -1,5 +1,7 @@
 import json
 import os
+import re
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -32,6 +34,22 @@ def real_data():
     return find
 
 
+@pytest.fixture
+def addresses_used(tmp_path):
+    """Runs a command under strace, and gives each IP address that it or a child bound or called."""
+    if not shutil.which("strace"):
+        pytest.skip("strace is not installed")
+
+    def watch(*command, **options):
+        log = tmp_path / "calls"
+        strace = ["strace", "-f", "--seccomp-bpf", "-e", "trace=connect,bind,sendto", "-o", log]
+        subprocess.run([*strace, *map(str, command)], check=True, **options)
+        found = re.findall(r'inet_(?:addr\(|pton\(AF_INET6, )"([^"]+)"', log.read_text())
+        return {"127.0.0.1" if each == "::1" else each.removeprefix("::ffff:") for each in found}
+
+    return watch
+
+
 class Command:
     """The installed `fedslice` command, run as a process of its own."""
 
@@ -56,3 +74,15 @@ class Command:
 @pytest.fixture(scope="session")
 def fedslice():
     return Command()
+
+
+@pytest.fixture(scope="session")
+def trained_run(ray_running, tmp_path_factory):
+    """fdrl with default settings on `paper`."""
+    from fedslice.envs.loading import load_scenario
+    from fedslice.policies.runs import Run
+    from fedslice.policies.training import train
+
+    out = tmp_path_factory.mktemp("fdrl")
+    train(Run(scenario=load_scenario("paper")), out)
+    return out

@@ -16,6 +16,7 @@ from fedslice.explain.access.statistics import summarise
 from fedslice.explain.web.plots import PALETTE
 from fedslice.policies.comparison import Comparison
 
+_HOLLOW = {"lw": 1.1, "ms": 6, "fillstyle": "none"}  # so that methods that tie both show
 _CLOSE_UP_ROUNDS = (5, 20)  # as in the paper's figure 4
 _BY_DEVICES = {
     "figure5-reward": ("net_reward", "Long-term reward, net of the cost of federated rounds"),
@@ -63,6 +64,7 @@ def _styles(methods: tuple[str, ...]) -> dict[str, dict[str, Any]]:
             "color": method_colour(method),
             "marker": marker,
             "ls": line,
+            **_HOLLOW,
             "label": _text(method),
         }
         for method, marker, line in looks
@@ -91,12 +93,10 @@ def _with_legend(figure: Figure) -> Figure:
 def _by_devices(results: pd.DataFrame, metric: str, styles: dict[str, dict[str, Any]]) -> Figure:
     figure, axes = _axes("Devices", METRICS[metric])
     summary, counts = summarise(results, metric).sort_values("devices"), results["devices"].unique()
-    # Side by side, since methods that tie would hide one another.
-    nudges = np.linspace(-0.035, 0.035, len(styles)) * max(np.ptp(counts), 1)
-    for nudge, (method, style) in zip(nudges, styles.items(), strict=True):
+    for method, style in styles.items():
         rows = summary[summary["method"] == method]
-        axes.plot(rows["devices"] + nudge, rows["iqm"], lw=1.1, ms=4.5, **style)
-        axes.vlines(rows["devices"] + nudge, rows["low"], rows["high"], style["color"], lw=1)
+        axes.plot(rows["devices"], rows["iqm"], **style)
+        axes.vlines(rows["devices"], rows["low"], rows["high"], style["color"], lw=1, alpha=0.6)
     axes.set_xticks(counts)
     return _with_legend(figure)
 
@@ -121,7 +121,7 @@ def _learning_curves(curves: pd.DataFrame, styles: dict[str, dict[str, Any]]) ->
     figure, axes = _axes("Slots trained", "Validation efficiency (bit/s/Hz per slot)")
     for method, rows in curves.dropna(subset="validation_efficiency").groupby("method", sort=False):
         scores, style = rows.groupby("slots")["validation_efficiency"], styles[str(method)]
-        axes.plot(scores.mean(), lw=1.1, ms=4, **style)
+        axes.plot(scores.mean(), **style)
         axes.fill_between(
             scores.min().index, scores.min(), scores.max(), color=style["color"], alpha=0.15, lw=0
         )
@@ -130,7 +130,7 @@ def _learning_curves(curves: pd.DataFrame, styles: dict[str, dict[str, Any]]) ->
 
 def _weights(curve: pd.DataFrame) -> Figure:
     figure, axes = _axes("Federated round", "Weight")
-    watched = curve.filter(regex=r"^weight_\d$").dropna(axis=1)
+    watched = curve.filter(regex=r"^weight_\d$").dropna(axis=1, how="all")
     for number, (column, colour, line) in enumerate(
         zip(watched, PALETTE, ("-", "--", ":"), strict=False)
     ):

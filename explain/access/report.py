@@ -66,7 +66,7 @@ def tables(comparison: Comparison) -> list[ResultTable]:
         if len(plan.methods) > 1
     ]
     metrics = METRICS | served
-    if plan.scenario.objective == "efficiency":
+    if plan.scenario.objective == "efficiency" and not plan.scenario.served_bonus:
         del metrics["reward"]  # which is the efficiency again
     return leads + [
         _table(title, comparison, summarise(results, metric)) for metric, title in metrics.items()

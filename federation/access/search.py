@@ -142,6 +142,12 @@ def _make_room(offers: Offers, ledger: _Ledger, chain: IntArray, state: IntArray
 
 
 @inlined
+def _loss(offers: Offers, cost: FloatArray, weight: float, d: int, had: int, has: int) -> float:
+    saved = _entry(cost, d, had) - _entry(cost, d, has)
+    return _entry(offers.value, d, had) - _entry(offers.value, d, has) - weight * saved
+
+
+@inlined
 def _sweep(
     offers: Offers,
     ledger: _Ledger,
@@ -157,21 +163,21 @@ def _sweep(
     for _ in range(len(ledger.choice)):
         move = int(_uniform(state) * len(moves))
         d, o = moves[move, 0], moves[move, 1]
-        if o == ledger.choice[d]:
+        bearable = -temperature * np.log(1 - _uniform(state))  # Metropolis's rule
+        if o == ledger.choice[d] or _loss(offers, cost, weight, d, ledger.choice[d], o) > bearable:
             continue
         chain[0, 0], chain[0, 1] = d, ledger.choice[d]
         _assign(offers, ledger, d, o)
         length = _make_room(offers, ledger, chain, state)
-        more_value = more_cost = 0.0
+        more_value = loss = 0.0
         for link in range(length):
             device, had = chain[link, 0], chain[link, 1]
             if link:
                 _take_best(offers, ledger, cost, weight, device)
             has = ledger.choice[device]
             more_value += _entry(offers.value, device, has) - _entry(offers.value, device, had)
-            more_cost += _entry(cost, device, has) - _entry(cost, device, had)
-        loss = (weight * more_cost - more_value) / temperature
-        if length > 0 and (loss <= 0 or (loss < 8 and _uniform(state) < np.exp(-loss))):
+            loss += _loss(offers, cost, weight, device, had, has)
+        if length > 0 and loss <= bearable:
             gained += more_value
         else:
             for link in range(abs(length)):

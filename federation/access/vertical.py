@@ -24,7 +24,7 @@ from fedslice.federation.access.search import (
 REPORTED_PAIRS = 4
 PAIR_BYTES = 2 + 3 * 4  # its number, its value and its two needs
 REPORT_BYTES = REPORTED_PAIRS * PAIR_BYTES + 1  # with the answer
-_SWEEPS = (20, 100)  # one for each device, within these limits
+_SWEEPS = 100  # of annealing; twice as many gain under 0.1%
 
 
 class Reports(NamedTuple):
@@ -104,7 +104,6 @@ def select_schemes(
     `price_per_mhz` is the Shapley price of each device's service type.
     """
     worlds, devices, _ = reports.value.shape
-    sweeps = min(max(devices, _SWEEPS[0]), _SWEEPS[1])
     selected = np.empty((worlds, devices), dtype=np.int64)
     schemes, totals = np.empty((3, devices), dtype=np.int64), np.empty(3)
     for w in range(worlds):
@@ -115,7 +114,7 @@ def select_schemes(
             schemes[index] = greedy_scheme(offers, cost)
             totals[index] = scheme_value(offers, schemes[index])
         start = schemes[totals[:2].argmax()]
-        schemes[2] = annealed_scheme(offers, by_capacity, start, sweeps, seed)
+        schemes[2] = annealed_scheme(offers, by_capacity, start, _SWEEPS, seed)
         totals[2] = scheme_value(offers, schemes[2])
         selected[w] = schemes[scheme_scores(totals).argmax()]
     return selected

@@ -14,20 +14,20 @@ from fedslice.policies.policy import Policy
 class MostFreeBandwidth(Policy):
     """Each device takes the allowed pair with the most free bandwidth.
 
-    They choose in turn and see what is left, so that they do not all rush to one pool.
+    They choose in turn and see what is left, so that they do not all rush to one pool. The
+    order is the same in every slot, which spares them handoffs.
     """
 
     def act(self, observation: Observation) -> IntArray:
-        order = observation.conditions.turn_order
-        return _choose_in_turn(observation.network, observation.candidates, order)
+        return _choose_in_turn(observation.network, observation.candidates)
 
 
 @compiled
-def _choose_in_turn(network: Network, options: Candidates, turn_order: IntArray) -> IntArray:
-    actions = np.full(turn_order.shape, UNSERVED)
+def _choose_in_turn(network: Network, options: Candidates) -> IntArray:
+    actions = np.full(options.allowed.shape[:2], UNSERVED)
     for w in range(len(actions)):
         free_mhz, free_mbps = network.bandwidth_mhz.copy(), network.core_mbps.copy()
-        for d in turn_order[w]:
+        for d in range(actions.shape[1]):
             most_mhz = 0.0
             for c in range(options.allowed.shape[2]):
                 pool_mhz = free_mhz[options.slice[w, d, c], options.station[w, d, c]]

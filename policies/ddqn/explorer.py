@@ -30,7 +30,7 @@ class Fragment:
 class Explorer:
     """Its episodes and its noise follow from the seed and the slot alone.
 
-    So the actions taken in the present episode are all the state that it has.
+    So the actions chosen in the present episode are all the state that it has.
     """
 
     def __init__(
@@ -38,7 +38,6 @@ class Explorer:
     ) -> None:
         self.simulator, self._policy, self._recipe = simulator, policy, recipe
         self._seed, self._runner = seed, runner
-        self._installed: IntArray | None = None
         self.seek(0)
 
     def seek(self, slot: int, actions: IntArray | None = None) -> None:
@@ -51,38 +50,48 @@ class Explorer:
         )
         idle = np.full((into, worlds, scenario.devices), UNSERVED, dtype=np.int16)
         self.slot, self._actions = slot, list(idle if actions is None else actions)
+        self._coming: IntArray | None = None  # the next slot's actions, once chosen
         for action in self._actions:
             self.simulator.step(action)
 
     def install_best_scheme(self) -> None:
         """The coming slot will follow the third party's scheme, with no exploration."""
         seen = self.simulator.observation
-        self._installed = self._policy.choose(seen, self._values(seen), jointly=True)
+        self._coming = self._policy.choose(seen, self._values(seen), jointly=True)
 
     def play(self, slots: int) -> Fragment:
         simulator, steps = self.simulator, []
         noise = np.random.default_rng([_NOISE_STREAM, self._seed, self._runner, self.slot])
-        values = self._values(simulator.observation)
         for _ in range(slots):
-            seen = simulator.observation
-            actions = self._explore(seen, values, noise)
+            seen, actions = simulator.observation, self._coming
+            if actions is None:
+                actions = self._explore(seen, self._values(seen), noise)
             outcome = simulator.step(actions)
+            self.slot += 1
+            self._actions.append(actions.astype(np.int16))
+
             following = simulator.observation
             values = self._values(following)
+            self._coming = self._explore(following, values, noise)
             reward = simulator.learning_reward(outcome) - self._prices() * outcome.bandwidth_mhz
             rows = pack(
                 _pick(seen.features, actions[..., None])[:, :, 0],
                 reward - self._recipe.gamma * self._luck(following),
-                _pick(following.features, _best_allowed(values)),
+                _pick(following.features, _best_allowed(self._attainable(values, self._coming))),
             )
             valid = seen.conditions.present & following.conditions.present
             steps.append((rows, valid, outcome.efficiency, outcome.served))
-            self.slot += 1
-            self._actions.append(actions.astype(np.int16))
             if simulator.finished:
                 self.seek(self.slot)
-                values = self._values(simulator.observation)
         return Fragment(*(np.concatenate(column) for column in zip(*steps, strict=True)))
+
+    def _attainable(self, values: FloatArray, actions: IntArray) -> FloatArray:
+        """Without the pairs that the third party denied, lest a target count on getting them."""
+        if not (self._recipe.mask_denied and self._policy.method.joint):
+            return values
+        return np.where(
+            values > np.take_along_axis(values, actions[..., None], -1), -np.inf, values
+        )
 
     def _values(self, seen: Observation) -> FloatArray:
         return self._policy.values(seen, seen.features)
@@ -105,9 +114,6 @@ class Explorer:
     def _explore(
         self, seen: Observation, values: FloatArray, noise: np.random.Generator
     ) -> IntArray:
-        installed, self._installed = self._installed, None
-        if installed is not None:
-            return installed
         recipe = self._recipe
         jitter = noise.standard_normal(values.shape)
         scale = recipe.exploration_noise * recipe.decayed(2 * self.slot, _FINAL_NOISE_SHARE)
@@ -118,11 +124,11 @@ class Explorer:
         return self._policy.choose(seen, noisy, jointly=self._policy.method.joint)
 
     def get_state(self) -> dict[str, Any]:
-        return {"slot": self.slot, "actions": np.array(self._actions), "installed": self._installed}
+        return {"slot": self.slot, "actions": np.array(self._actions), "coming": self._coming}
 
     def set_state(self, state: dict[str, Any]) -> None:
         self.seek(state["slot"], state["actions"])
-        self._installed = state["installed"]
+        self._coming = state["coming"]
 
 
 def _best_allowed(values: FloatArray) -> IntArray:

@@ -16,8 +16,8 @@ class Recipe(Section):
     """Each field is also an attribute of `FDRLConfig`, and so a key that Tune can search."""
 
     method: MethodName = "fdrl"
-    gamma: float = Field(0.9, ge=0, lt=1)
-    lr: float = Field(0.01, gt=0, le=1)
+    gamma: float = Field(0.85, ge=0, lt=1)
+    lr: float = Field(0.005, gt=0, le=1)
     final_lr_share: Share = 0.05
     decay_slots: PositiveInt = 1500  # over which the rate and the exploration fall
     batch_size: int = Field(32, ge=1, le=4096)
@@ -25,14 +25,15 @@ class Recipe(Section):
     target_update_slots: PositiveInt = 25
     hidden_units: int = Field(25, ge=1, le=1024)
     immediate_gain: bool = True
-    exploration_noise: NonNegativeFloat = 1.5
+    mask_denied: bool = True
+    exploration_noise: NonNegativeFloat = 1
     epsilon: Share = 0
     slots_per_round: PositiveInt = 50
     vertical_every: PositiveInt = 2  # rounds
     price_scale: NonNegativeFloat = 4
     sealed: bool = False
     rollout_fragment_length: int = Field(10, ge=1, le=1000)
-    num_envs_per_env_runner: int = Field(1, ge=1, le=256)
+    num_envs_per_env_runner: int = Field(2, ge=1, le=256)
 
     def decayed(self, slot: int, final_share: float) -> float:
         """A factor that falls in a straight line from 1 to `final_share`, and stays there."""
@@ -47,6 +48,7 @@ PAPER_RECIPE: Mapping[str, Any] = {
     "slots_per_round": 2000,
     "target_update_slots": 5,
     "immediate_gain": False,
+    "mask_denied": False,
     "exploration_noise": 0,
     "epsilon": 0.1,
 }

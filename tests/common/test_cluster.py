@@ -1,6 +1,4 @@
 import os
-import re
-import shutil
 import socket
 import subprocess
 import sys
@@ -17,21 +15,14 @@ start_ray()
 assert ray.get(ray.remote(lambda: 6 * 7).remote()) == 42
 import time; time.sleep(3)  # Ray's metadata requests come from a helper that starts late
 """
-LOOPBACK = {"127.0.0.1", "::1", "::ffff:127.0.0.1"}
 
 
-@pytest.mark.skipif(not shutil.which("strace"), reason="strace is not installed")
-def test_embedded_ray_connects_and_listens_on_loopback_only(tmp_path):
-    log, home, long_temporary = tmp_path / "calls", tmp_path / "home", tmp_path / ("t" * 60)
+def test_embedded_ray_connects_and_listens_on_loopback_only(addresses_used, tmp_path):
+    home, long_temporary = tmp_path / "home", tmp_path / ("t" * 60)
     home.mkdir()
     long_temporary.mkdir()
-    watch = ["strace", "-f", "--seccomp-bpf", "-e", "trace=connect,bind,sendto", "-o", log]
     environment = {**os.environ, "HOME": str(home), "TMPDIR": str(long_temporary)}
-    subprocess.run([*watch, sys.executable, "-c", PROGRAM], check=True, env=environment)
-
-    addresses = set(re.findall(r'inet_(?:addr\(|pton\(AF_INET6, )"([^"]+)"', log.read_text()))
-    assert addresses
-    assert addresses <= LOOPBACK
+    assert addresses_used(sys.executable, "-c", PROGRAM, env=environment) == {"127.0.0.1"}
     assert list(home.iterdir()) == []
 
 

@@ -1,0 +1,102 @@
+"""Each example, run as its docstring says."""
+
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+from fedslice.federation.latency.synthetic import write_synthetic_amf
+
+EXAMPLES = Path(__file__).parents[2] / "examples"
+
+
+def run_example(name, folder, *arguments):
+    for source in EXAMPLES.glob(f"{name}.*"):
+        shutil.copy(source, folder)
+    done = subprocess.run(
+        [sys.executable, f"{name}.py", *arguments], cwd=folder, capture_output=True, text=True
+    )
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+def test_stock_dqn_trains_by_the_registered_name_and_is_evaluated(fedslice, tmp_path):
+    printed = run_example("stock_dqn", tmp_path)
+    assert float(re.search(r"TD error (\S+)", printed)[1]) > 0
+    evaluate = ("access", "evaluate", "stock_dqn:StockPolicy", "paper", "--set", "devices=6")
+    assert fedslice.json(*evaluate, cwd=tmp_path)["served_share"] > 0.2
+
+
+@pytest.mark.slow
+def test_a_plain_tuner_finds_that_foresight_pays(tmp_path):
+    assert "best gamma 0.9, restored at round 4" in run_example("plain_tuner", tmp_path)
+
+
+@pytest.mark.slow
+def test_the_sweep_ranks_its_trials_logs_them_and_resumes(fedslice, tmp_path):
+    tune = ("access", "tune", EXAMPLES / "sweep.yaml", "--out", tmp_path / "sweep")
+    trials = pd.DataFrame(fedslice.json(*tune)["trials"])
+    assert sorted(trials["gamma"]) == [0.5, 0.5, 0.9, 0.9]
+    assert trials["lr"].nunique() == 4
+    assert trials["rounds"][0] == 8
+    assert list(Path(trials["trial"][0]).glob("events.out.tfevents*"))
+    evaluate = ("access", "evaluate", trials["trial"][0], "costly-handoff", "--episodes", 1)
+    assert fedslice.json(*evaluate)["efficiency"] > 100
+    pd.testing.assert_frame_equal(pd.DataFrame(fedslice.json(*tune, "--resume")["trials"]), trials)
+
+
+@pytest.mark.slow
+def test_advised_limits_shorten_the_attach_storm(fedslice, tmp_path):
+    write_synthetic_amf(tmp_path / "amf.csv", rows=12_000)
+    fedslice.run(
+        "latency",
+        "train",
+        "amf.csv",
+        "--preset",
+        "amf",
+        "--slices",
+        4,
+        "--out",
+        "amf",
+        cwd=tmp_path,
+    )
+    printed = run_example("attach_storm", tmp_path, "amf")
+    seconds = {
+        case: int(took)
+        for case, took in re.findall(r"^(.*): served .* back in (\d+) s", printed, re.M)
+    }
+    for policy in ("fdrl", "a3"):
+        assert seconds[f"advised limits, {policy}"] < seconds[f"tight limits, {policy}"]
+
+
+@pytest.mark.slow
+def test_slice_kpis_train_and_explain_a_latency_model_as_they_are(fedslice, tmp_path):
+    fedslice.run(
+        "access",
+        "evaluate",
+        "a3",
+        "paper",
+        "--set",
+        "grant=uniform",
+        "--kpis",
+        "kpis",
+        cwd=tmp_path,
+    )
+    files = sorted((tmp_path / "kpis").iterdir())
+    trained = fedslice.json(
+        "latency", "train", *files, "--target", "mean_delay(ms)", "--out", "model", cwd=tmp_path
+    )
+    assert trained["features"] == [
+        "devices",
+        "demand(Mbit/s)",
+        "bandwidth(MHz)",
+        "mean_sinr(dB)",
+        "handoffs",
+    ]
+    assert (len(trained["slices"]), trained["left_out"]) == (5, [])
+    fedslice.run("latency", "explain", "model", files[0], "--out", "report", cwd=tmp_path)
+    assert "mean_sinr" in (tmp_path / "report/report.html").read_text()
