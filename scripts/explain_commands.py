@@ -1,6 +1,7 @@
 """The commands `latency explain`, `latency advise` and `serve`. None of them starts Ray."""
 
 import re
+from contextlib import nullcontext
 from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
@@ -15,6 +16,7 @@ from fedslice.scripts.terminal import (
     messages,
     print_json,
     print_table,
+    progress_bar,
     results,
 )
 
@@ -34,7 +36,8 @@ def explain(
     from fedslice.explain.latency.findings import METHODS
     from fedslice.explain.latency.report import write_report
 
-    report = write_report(model, out, rows_file=file, seed=seed, force=force)
+    with progress_bar("Explaining rows") if file else nullcontext() as progress:
+        report = write_report(model, out, rows_file=file, seed=seed, force=force, progress=progress)
     if report.incomplete_rows:
         messages.print(f"Rows left unexplained because a cell is empty: {report.incomplete_rows}")
     if as_json:

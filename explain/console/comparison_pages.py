@@ -63,7 +63,7 @@ def _scores(scores: pd.DataFrame, label: str) -> Figure:
     colours = [method_colour(method) for method in scores["method"]]
     errors = _interval(scores) | {"color": plots.GREY, "thickness": 2}
     trace = plots.bars(scores["iqm"], colours, error_x=errors, hoverinfo="x", width=0.6)
-    y = plots.named_rows([plain(method) for method in scores["method"]])
+    y = plots.named_rows([plots.wrapped(method) for method in scores["method"]])
     return plots.figure([trace], plots.axis(label), y, max(340, 70 + 30 * len(scores)))
 
 

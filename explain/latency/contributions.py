@@ -1,6 +1,6 @@
 """SHAP: each feature's share of the gap between a prediction and the mean prediction."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -13,10 +13,12 @@ from fedslice.explain.latency.marginal import Embedded, Separable, marginal_mean
 if TYPE_CHECKING:
     import shap
 
+Progress = Callable[[int, int], None]  # given the work done and the work in all
+
 MOST_EXACT_FEATURES = 8
 SAMPLED_COALITIONS = 2**MOST_EXACT_FEATURES
 BACKGROUND_ROWS = 100
-BLOCK_ROWS = 8192  # bounds the memory that embedded rows take
+BLOCK_ROWS = 4096  # bounds the memory that embedded rows take
 
 
 @dataclass(frozen=True)
@@ -43,7 +45,11 @@ def coalitions_per_row(features: int) -> int:
 
 
 def contributions(
-    model: Separable, rows: FloatArray, background: FloatArray, seed: int = 0
+    model: Separable,
+    rows: FloatArray,
+    background: FloatArray,
+    seed: int = 0,
+    progress: Progress | None = None,
 ) -> Contributions:
     """Interventional Shapley values: exact for few features, by shap's own sampler for more."""
     if not np.isfinite(background).all():
@@ -56,6 +62,8 @@ def contributions(
             values[block] = _enumerated(model, rows[block], background)
         else:
             values[block] = _sampled(model, rows[block], background, seed)
+        if progress:
+            progress(start + len(block), len(complete))
     return Contributions(rows, float(_predict(model, background).mean(dtype=float)), values)
 
 

@@ -8,7 +8,12 @@ import numpy as np
 
 from fedslice.common.arrays import FloatArray
 from fedslice.explain.latency import words
-from fedslice.explain.latency.contributions import BACKGROUND_ROWS, Contributions, contributions
+from fedslice.explain.latency.contributions import (
+    BACKGROUND_ROWS,
+    Contributions,
+    Progress,
+    contributions,
+)
 from fedslice.explain.latency.findings import Findings
 from fedslice.explain.latency.surrogate import LocalFit, Spread, local_fit
 from fedslice.federation.latency.model import LatencyModel, load_model
@@ -69,8 +74,8 @@ class Explainer:
         ]
         return best
 
-    def contributions(self, rows: FloatArray) -> Contributions:
-        return contributions(self.model, rows, self.background, self.seed)
+    def contributions(self, rows: FloatArray, progress: Progress | None = None) -> Contributions:
+        return contributions(self.model, rows, self.background, self.seed, progress)
 
     def explain_row(self, row: FloatArray, slice_name: str | None = None) -> RowExplanation:
         interval = self.model.interval(row[None], slice_name)

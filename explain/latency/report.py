@@ -12,7 +12,7 @@ from fedslice.common.errors import UserError
 from fedslice.common.storage import atomic_path, refuse_overwrite
 from fedslice.common.tables import read_table
 from fedslice.explain.latency import words
-from fedslice.explain.latency.contributions import Contributions, coalitions_per_row
+from fedslice.explain.latency.contributions import Contributions, Progress, coalitions_per_row
 from fedslice.explain.latency.explainer import Explainer, RowExplanation
 from fedslice.explain.latency.findings import RuleTable
 from fedslice.explain.latency.sections import section_context
@@ -41,6 +41,7 @@ def write_report(
     rows_file: Path | None = None,
     seed: int = 0,
     force: bool = False,
+    progress: Progress | None = None,
 ) -> Report:
     """Explain a model from its folder, and each row of `rows_file` if there is one."""
     explainer = Explainer.load(model_folder, seed)
@@ -53,9 +54,9 @@ def write_report(
     if rows_file is None:
         examples = {"A made-up example": explainer.explain_row(explainer.example_row)}
     else:
-        supplied, examples = _explain_file(explainer, rows_file)
+        supplied, examples = _explain_file(explainer, rows_file, progress)
         incomplete = int(np.isnan(supplied.values[:, 0]).sum())
-        content["shap"] = shap_json(explainer, supplied)
+        content["shap"] = _shap_json(explainer, supplied)
     page = render(
         "report.html",
         **section_context(explainer),
@@ -74,7 +75,7 @@ def write_report(
 
 
 def _explain_file(
-    explainer: Explainer, path: Path
+    explainer: Explainer, path: Path, progress: Progress | None
 ) -> tuple[Contributions, dict[str, RowExplanation]]:
     """SHAP for every row, and the whole explanation for a few from the slowest to the fastest."""
     table, schema = read_table(path), explainer.model.schema
@@ -87,7 +88,7 @@ def _explain_file(
     slowest_first = complete[np.argsort(-explainer.model.predict(rows[complete]), kind="stable")]
     shown = slowest_first[np.linspace(0, len(complete) - 1, SHOWN_ROWS).round().astype(int)]
     examples = {f"Row {table.frame.index[i]}": explainer.explain_row(rows[i]) for i in shown}
-    return explainer.contributions(rows), examples
+    return explainer.contributions(rows, progress), examples
 
 
 def global_explanations(explainer: Explainer) -> dict[str, Any]:
@@ -125,7 +126,7 @@ def _rules_json(table: RuleTable, schema: Schema) -> list[dict[str, Any]]:
     ]
 
 
-def shap_json(explainer: Explainer, found: Contributions) -> dict[str, Any]:
+def _shap_json(explainer: Explainer, found: Contributions) -> dict[str, Any]:
     """Rows keep their order. One with an empty cell holds nulls."""
     return {
         "features": explainer.model.schema.feature_names,

@@ -1,10 +1,10 @@
 """The rounds of the summary stage, in order."""
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
+from fedslice.explain.latency.contributions import Progress
 from fedslice.explain.latency.findings import Findings, Rank
 from fedslice.explain.latency.ranking import ranked
 from fedslice.explain.latency.surrogate import Spread, local_fit
@@ -22,7 +22,7 @@ STEPS = 6
 def summarise(
     model: LatencyModel,
     federation: Federation,
-    progress: Callable[[int, int], None] | None = None,
+    progress: Progress | None = None,
     seed: int = 0,
 ) -> dict[str, Any]:
     """Ask the slices for their summaries. The result is `Findings` as JSON, for the model."""

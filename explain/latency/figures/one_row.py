@@ -14,7 +14,7 @@ SHOWN_NEIGHBOURS = 300
 
 
 def _two_lines(first: str, second: str) -> str:
-    return f'{plain(first)}<br><span style="color:#5b6b7b">{plain(second)}</span>'
+    return f'{plots.wrapped(first)}<br><span style="color:#5b6b7b">{plain(second)}</span>'
 
 
 def _signed(values: FloatArray) -> list[str]:
@@ -65,7 +65,7 @@ def waterfall(explainer: Explainer, found: RowExplanation) -> Figure:
     last = _two_lines("prediction", amount(found.prediction, schema.target))
     x = in_target_unit(schema.target.label, schema.target) | {"zeroline": False}
     y = plots.named_rows([first, *labels, last])
-    return plots.figure(traces, x, y, 60 + 44 * len(rows), **_value_column(steps, 1, schema.target))
+    return plots.figure(traces, x, y, 60 + 48 * len(rows), **_value_column(steps, 1, schema.target))
 
 
 def lime_effects(explainer: Explainer, found: RowExplanation) -> Figure:
@@ -78,7 +78,7 @@ def lime_effects(explainer: Explainer, found: RowExplanation) -> Figure:
     ]
     trace = plots.bars(effects, _signed(effects), width=0.6, hoverinfo="skip")
     x, y = in_target_unit("local slope", schema.target), plots.named_rows(labels)
-    height = max(300, 60 + 44 * len(order))
+    height = max(300, 60 + 48 * len(order))
     return plots.figure([trace], x, y, height, **_value_column(effects, 0, schema.target))
 
 

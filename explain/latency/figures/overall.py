@@ -11,7 +11,7 @@ from fedslice.explain.latency.findings import METHODS, ShapCells, Surface
 from fedslice.explain.latency.ranking import standings
 from fedslice.explain.latency.words import amount, feature, listed, titled, with_unit
 from fedslice.explain.web import plots
-from fedslice.explain.web.plots import Figure, plain
+from fedslice.explain.web.plots import Figure, plain, wrapped
 from fedslice.federation.latency.schema import Column
 
 MOST_FEATURES = 12
@@ -56,12 +56,12 @@ def in_target_unit(title: str, target: Column) -> plots.Part:
 
 def methods(explainer: Explainer) -> Figure:
     order = standings(explainer.findings)[:MOST_FEATURES]
-    labels = [plain(feature(explainer.model.schema, each.feature).label) for each in order]
+    labels = [wrapped(feature(explainer.model.schema, each.feature).label) for each in order]
     traces = [
         plots.bars([100 * each.ranks[method].share for each in order], colour, name=name)
         for (method, name), colour in zip(METHODS.items(), plots.PALETTE, strict=False)
     ]
-    x = plots.axis("share of importance (%)", hoverformat=".1f")
+    x = plots.axis("importance (%)", hoverformat=".1f")
     height = 90 + 52 * len(order)
     return plots.figure(traces, x, plots.named_rows(labels), height, showlegend=True)
 
@@ -70,8 +70,8 @@ def shap_importance(found: list[Cloud], target: Column) -> Figure:
     sizes = [cloud.mean_size for cloud in found]
     text = [plain(amount(size, target, 2)) for size in sizes]
     trace = plots.bars(sizes, plots.BLUE, text=text, textposition="auto", hoverinfo="skip")
-    x = in_target_unit("mean size of SHAP value", target)
-    y = plots.named_rows([plain(cloud.column.label) for cloud in found])
+    x = in_target_unit("mean |SHAP value|", target)
+    y = plots.named_rows([wrapped(cloud.column.label) for cloud in found])
     return plots.figure([trace], x, y, 70 + 52 * len(found), bargap=0.45)
 
 
@@ -90,7 +90,7 @@ def beeswarm(found: list[Cloud], target: Column) -> Figure:
     return plots.figure(
         traces,
         in_target_unit("SHAP value", target),
-        plots.named_rows([plain(cloud.column.label) for cloud in found]),
+        plots.named_rows([wrapped(cloud.column.label) for cloud in found]),
         70 + 52 * len(found),
         coloraxis={"colorscale": plots.SCALE, "cmin": 0, "cmax": 1, "colorbar": bar},
     )

@@ -116,7 +116,7 @@ def test_hostile_names_stay_text(console, visit, hostile, tmp_path, name):
     for text in (names.script, names.formula):
         assert text in page.locator("main").inner_text()
     drawn = " ".join(page.locator(".figure text").all_text_contents())
-    assert names.image in drawn or names.link in drawn
+    assert names.image in drawn
 
 
 def test_typed_text_stays_text(console, visit, hostile):
@@ -133,3 +133,12 @@ def test_hostile_names_stay_text_in_predictions(fedslice, hostile, tmp_path):
     }
     assert f"'{names.formula}" in cells
     assert not any(cell.startswith("=") for cell in cells)
+
+
+def test_the_layout_check_notices_labels_that_collide(console, visit, layout_faults):
+    page = visit(f"{console}/1/what-if", 390)
+    crowded = {"xaxis.dtick": 10, "xaxis.tickangle": 0}
+    page.locator(".figure").first.evaluate(
+        "(plot, change) => Plotly.relayout(plot, change) && 0", crowded
+    )
+    assert any("lies on" in fault for fault in layout_faults(page))
