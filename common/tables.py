@@ -72,15 +72,8 @@ class Table:
     def numbers(self, name: str) -> FloatArray:
         """A column as finite numbers, with sizes in MiB and NaN for empty cells."""
         name = self.find(name)
-        cells = self.frame[name]
-        if self.decimal_mark == ".":
-            try:
-                values = pa.array(cells).cast(pa.float64()).to_numpy(zero_copy_only=False)
-                if not np.isinf(values).any():
-                    return np.array(values)
-            except pa.ArrowException:
-                pass  # not all plain numbers: read each distinct cell, and name any that is wrong
-        return self._read_each(name)
+        plain = self._read_plain(name)
+        return self._read_each(name) if plain is None else plain
 
     def holds_numbers(self, name: str) -> bool:
         """Whether most of the filled cells are numbers, so that the others count as mistakes."""
@@ -107,7 +100,22 @@ class Table:
                 frame.iloc[:, position] = cells.mask(is_number, pointed)
         return frame
 
+    def _read_plain(self, name: str) -> FloatArray | None:
+        """The whole column in one cast, if it holds only plain, finite numbers and empty cells."""
+        cells = self.frame[name]
+        if pd.api.types.is_string_dtype(cells):
+            if self.decimal_mark != "." and cells.str.contains(".", regex=False).any():
+                return None
+            cells = cells.str.replace(",", ".") if self.decimal_mark == "," else cells
+            cells = cells.mask(cells == "")
+        try:
+            values = np.array(pa.array(cells).cast(pa.float64()).to_numpy(zero_copy_only=False))
+        except pa.ArrowException:
+            return None
+        return None if np.isinf(values).any() else values
+
     def _read_each(self, name: str) -> FloatArray:
+        """Each distinct cell by itself, so that one that is wrong can be named."""
         codes, distinct = self.text(name).factorize()
         cells = distinct.tolist()
         mark = infer_decimal_mark(cells[:_SAMPLE_CELLS]) or self.decimal_mark

@@ -46,7 +46,7 @@ def train(
     out: Annotated[Path, typer.Option(metavar="MODEL", help="The model folder to write.")],
     files: Annotated[
         list[Path] | None,
-        typer.Argument(metavar="FILE...", help="A table for each slice, or one to divide."),
+        typer.Argument(metavar="FILE", help="A table for each slice, or one to divide."),
     ] = None,
     preset: Annotated[
         str | None, _option("Columns", "amf: the paper's five features, in seconds.", "NAME")
@@ -188,7 +188,7 @@ def predict(
         print_json({"out": str(out), **counts, "unit": unit, "synthetic": loaded.synthetic})
     else:
         origin = ", from a model of synthetic data" if loaded.synthetic else ""
-        results.print(f"Wrote {rows:,} rows to {out}{_in(unit)}{origin}.")
+        results.print(f"Wrote the predictions to {out}{_in(unit)}{origin}.")
 
 
 @app.command()

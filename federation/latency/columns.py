@@ -166,14 +166,19 @@ def _why_unfit(table: Table, name: str, target: str, target_values: FloatArray) 
 
 
 def _names_a_statistic(name: str, target: str) -> bool:
-    """`lat99` or `p95` beside any target, and `max_delay` or a bare `max` beside `mean_delay`."""
+    """`lat99`, `p95` or a bare `max` beside any target, and `max_delay` beside `mean_delay`."""
+    if _PERCENTILE.fullmatch(name_key(name)):
+        return True
+    if subject := _subject(name):
+        return subject == (_subject(target) or {"latency"})
+    return bool(_words(name) & _STATISTICS)
 
-    def subject(column: str) -> set[str]:
-        plain = _words(column) - _STATISTICS - _TIME_UNITS
-        return {word for word in plain if not re.fullmatch(r"p?\d+(th)?", word)}
 
-    same_subject = bool(_words(name) - subject(name)) and subject(name) in (set(), subject(target))
-    return same_subject or _PERCENTILE.fullmatch(name_key(name)) is not None
+def _subject(name: str) -> set[str]:
+    """What a column measures, whatever the statistic and the unit."""
+    words = _words(name) - _STATISTICS - _TIME_UNITS
+    plain = {word for word in words if not re.fullmatch(r"(p|lat)?\d+(th)?", word)}
+    return {"latency" if word in ("delay", "rtt") else word for word in plain}
 
 
 def _is_proportional(values: FloatArray, target: FloatArray) -> bool:

@@ -1,4 +1,8 @@
-"""The loop of rounds that fits one network, keeping the weights that validate best."""
+"""The loop of rounds that fits one network, keeping the weights that validate best.
+
+What is validated is a running average of the weights. On a small table the best moment comes
+early, while the steps are still large, and the average is free of their noise.
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -14,7 +18,6 @@ from fedslice.federation.latency.strategies.base import SUM_LIMIT, Round, Strate
 from fedslice.federation.latency.tasks import Reply, SliceData
 
 _VALIDATIONS = 40
-_BENEFIT_OF_DOUBT = 1.02  # later weights are steadier, so earlier ones must win by more than luck
 
 
 @dataclass(frozen=True)
@@ -22,13 +25,14 @@ class FitState:
     """All that is needed to go on exactly as an unbroken run would."""
 
     adam: AdamState
+    average_weights: FloatArray
     best_weights: FloatArray
     rounds_done: int = 0
     curve: tuple[tuple[int, float], ...] = ()  # (round, validation MAE)
 
     @classmethod
     def start(cls, regressor: Regressor) -> "FitState":
-        return cls(AdamState.start(regressor.weights), regressor.weights)
+        return cls(AdamState.start(regressor.weights), regressor.weights, regressor.weights)
 
 
 def fit_rounds(
@@ -43,15 +47,17 @@ def fit_rounds(
 
     Batches are sized for `slices` slices; by default, for those that take part.
     """
+    newest_share = min(1.0, 2 * _VALIDATIONS / rounds)
     for number in range(state.rounds_done, rounds):
         current = replace(regressor, weights=state.adam.weights)
         this_round = Round(current, number, rounds, slices or len(federation.names))
         outcome = federation.run(partial(strategy.contribute, this_round), SUM_LIMIT)
         adam = strategy.combine(this_round, state.adam, outcome)
-        stepped = regressor.with_weights(adam.weights)
-        state = replace(state, adam=replace(adam, weights=stepped.weights), rounds_done=number + 1)
+        adam = replace(adam, weights=regressor.with_weights(adam.weights).weights)
+        average = (1 - newest_share) * state.average_weights + newest_share * adam.weights
+        state = replace(state, adam=adam, average_weights=average, rounds_done=number + 1)
         if (rounds - state.rounds_done) % max(1, rounds // _VALIDATIONS) == 0:
-            state = _validated(federation, stepped, state)
+            state = _validated(federation, regressor.with_weights(average), state)
         yield state
 
 
@@ -60,7 +66,7 @@ def _validated(federation: Federation, regressor: Regressor, state: FitState) ->
     if totals["rows"] == 0:
         return replace(state, best_weights=regressor.weights)
     mae = float(totals["error"] / totals["rows"] * _error_unit(regressor))
-    if all(mae <= _BENEFIT_OF_DOUBT * earlier for _, earlier in state.curve):
+    if all(mae <= earlier for _, earlier in state.curve):
         state = replace(state, best_weights=regressor.weights)
     return replace(state, curve=(*state.curve, (state.rounds_done, mae)))
 

@@ -87,13 +87,13 @@ class PairGrids:
 
 def cell_edges(histogram: Histogram, cells: int, most_levels: int) -> FloatArray:
     """A cell around each level if there are few, and otherwise up to `cells` cells."""
-    low, high = histogram.span
     levels = histogram.levels
     if levels is None:
+        low, high = histogram.span
         return np.array([low, *histogram.spaced(cells + 1)[1:-1], high])
     stride = 1 if len(levels) <= most_levels else -(-len(levels) // cells)
     between = (levels[:-1] + levels[1:]) / 2
-    return np.array([low, *between[stride - 1 :: stride], high])
+    return np.array([levels[0], *between[stride - 1 :: stride], levels[-1]])
 
 
 def _pairs(features: int) -> list[tuple[int, int]]:

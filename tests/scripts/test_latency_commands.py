@@ -1,5 +1,6 @@
 import json
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -17,6 +18,8 @@ from fedslice.federation.latency.settings import Settings
 from fedslice.federation.latency.sources import Data
 from fedslice.federation.latency.synthetic import synthetic_amf, true_latency_s
 from fedslice.federation.latency.training import train
+
+EXAMPLES = Path(__file__).parents[2] / "examples"
 
 
 @pytest.fixture(scope="module")
@@ -170,3 +173,16 @@ def test_pinned_slices_on_two_nodes_one_of_which_is_then_lost(tmp_path):
     assert "slice 'edge' needs 0.001 of the resource 'mars'" in seen["unknown_resource"]
     assert seen["seconds_to_report"] < 30
     assert seen["left_out"] == ["edge"]
+
+
+def test_the_example_federation_file_is_valid():
+    sources = Data(federation_file=EXAMPLES / "latency_federation.yaml", preset="amf").sources()
+    assert [source.resource for source in sources] == ["core-site", "core-site", "edge-site"]
+
+
+@pytest.mark.slow
+def test_the_example_script_predicts_the_generators_truth():
+    command = [sys.executable, EXAMPLES / "latency_federation.py"]
+    printed = subprocess.run(command, capture_output=True, text=True, check=True).stdout
+    predicted = float(re.search(r"take ([\d.]+) s", printed)[1])
+    assert predicted == pytest.approx(true_latency_s(2, 2048, 250), rel=0.1)

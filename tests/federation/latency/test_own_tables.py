@@ -42,13 +42,15 @@ def test_features_that_are_not_named_are_chosen_and_announced(data_of):
         mean_sinr_db=steps % 11,
         cpu_time=steps % 5,
         grid=steps % 3,
+        p1=steps % 4,
+        lat=steps % 13,
     )
     said = []
     data = data_of(frame.assign(extra=1), frame.rename(columns=str.upper).iloc[:, ::-1])
     with open_federation(data, notify=said.append, in_process=True):
         pass
     assert said == [
-        "Features taken: bandwidth, cpu_time, grid, mean_sinr_db, users.",
+        "Features taken: bandwidth, cpu_time, grid, lat, mean_sinr_db, p1, users.",
         "Not taken (a timestamp): time, sent.",
         "Not taken (not numbers): day.",
         "Not taken (an identifier): cellId.",
