@@ -8,11 +8,13 @@ from fedslice.common.arrays import BoolArray, FloatArray, IntArray
 from fedslice.common.compiled import compiled, each_index, inlined
 from fedslice.envs.conditions import Conditions
 from fedslice.envs.network import Network
-from fedslice.envs.scenario import Scenario
+from fedslice.envs.scenario import MAX_STATIONS, Scenario
 
 UNSERVED = 0  # the candidate that every device always has
 NO_PAIR = -1  # as a slice or station index
 HANDOFF_KINDS = ("none", "slice", "station", "both")
+
+_STATION_BITS = 2 ** MAX_STATIONS.bit_length() - 1
 
 
 class Attachment(NamedTuple):
@@ -97,7 +99,8 @@ def list_candidates(
 ) -> Candidates:
     worlds, devices, stations = now.sinr.shape
     nearby = np.empty(min(strongest, stations), dtype=np.int64)
-    shape = (worlds, devices, 1 + len(nearby) * network.station_slices.shape[1])
+    places = network.station_slices.shape[1]
+    shape = (worlds, devices, 1 + len(nearby) * places)
     out = Candidates(
         np.full(shape, NO_PAIR, dtype=np.int16),
         np.full(shape, NO_PAIR, dtype=np.int16),
@@ -110,44 +113,58 @@ def list_candidates(
         np.zeros(shape),
     )
     out.allowed[:, :, UNSERVED] = True
+    need_mbps, ranks = np.empty(len(network.core_mbps)), now.sinr.view(np.int64)
     for w, d in each_index(worlds, devices):
         if not now.present[w, d]:
             continue
-        _strongest_stations(now.sinr[w, d], last.station[w, d], nearby)
-        demand_mbps = now.demand_mbps[w, d]
-        for rank, place in each_index(len(nearby), network.station_slices.shape[1]):
+        last_slice, last_station = last.slice[w, d], last.station[w, d]
+        _needed_rates(network, now, w, d, need_mbps)
+        _strongest_stations(ranks, w, d, last_station, nearby)
+        for rank in range(len(nearby)):
             k = nearby[rank]
-            j = network.station_slices[k, place]
-            if j == NO_PAIR:
-                continue
-            c = 1 + rank * network.station_slices.shape[1] + place
-            out.slice[w, d, c], out.station[w, d, c] = j, k
-            out.is_last[w, d, c] = j == last.slice[w, d] and k == last.station[w, d]
-            radio_budget_ms = now.delay_budget_ms[w, d] - network.core_delay_ms[j]
-            if radio_budget_ms <= 0 or network.rate_mbps[j] < demand_mbps:
-                continue
-            need_mbps = max(demand_mbps, now.burst_kbit[w, d] / radio_budget_ms)
-            if need_mbps > network.bandwidth_mhz[j, k] * now.spectral_efficiency[w, d, k]:
-                continue
-            need_mhz = need_mbps / now.spectral_efficiency[w, d, k]
-            kind = handoff_kind(last.slice[w, d], last.station[w, d], j, k)
-            out.allowed[w, d, c] = True
-            out.need_mhz[w, d, c], out.need_mbps[w, d, c] = need_mhz, need_mbps
-            out.gain[w, d, c] = gain(weights, demand_mbps, need_mhz)
-            out.handoff_cost[w, d, c] = network.handoff_cost[kind]
+            efficiency = now.spectral_efficiency[w, d, k]
+            for place in range(places):
+                c, j = 1 + rank * places + place, network.station_slices[k, place]
+                if j == NO_PAIR:
+                    break
+                kind = handoff_kind(last_slice, last_station, j, k)
+                out.slice[w, d, c], out.station[w, d, c] = j, k
+                out.is_last[w, d, c] = (j == last_slice) & (k == last_station)
+                if need_mbps[j] <= network.bandwidth_mhz[j, k] * efficiency:
+                    need_mhz = need_mbps[j] / efficiency
+                    out.allowed[w, d, c] = True
+                    out.need_mhz[w, d, c], out.need_mbps[w, d, c] = need_mhz, need_mbps[j]
+                    out.gain[w, d, c] = gain(weights, now.demand_mbps[w, d], need_mhz)
+                    out.handoff_cost[w, d, c] = network.handoff_cost[kind]
     return out
 
 
 @inlined
-def _strongest_stations(sinr: FloatArray, last_station: int, out: IntArray) -> None:
-    """Fill `out` by falling SINR, giving the last place to `last_station` if it would miss out."""
-    for station in range(len(sinr)):
-        place = min(station, len(out))
-        while place > 0 and sinr[out[place - 1]] < sinr[station]:
-            if place < len(out):
-                out[place] = out[place - 1]
-            place -= 1
-        if place < len(out):
-            out[place] = station
-    if last_station != NO_PAIR and last_station not in out:
+def _needed_rates(network: Network, now: Conditions, w: int, d: int, out: FloatArray) -> None:
+    """The least rate that meets (3.3) and (3.5) on each slice, or infinity where (3.4) fails."""
+    demand_mbps = now.demand_mbps[w, d]
+    for j in range(len(out)):
+        radio_budget_ms = now.delay_budget_ms[w, d] - network.core_delay_ms[j]
+        carries = (radio_budget_ms > 0) & (network.rate_mbps[j] >= demand_mbps)
+        out[j] = max(demand_mbps, now.burst_kbit[w, d] / radio_budget_ms) if carries else np.inf
+
+
+@inlined
+def _strongest_stations(ranks: IntArray, w: int, d: int, last_station: int, out: IntArray) -> None:
+    """Fill `out` by falling SINR, giving the last place to `last_station` if it would miss out.
+
+    Positive floats sort as their bits do, which `ranks` holds. With the station's number put in the
+    lowest bits, the sort needs no branch, and branches were most of its time.
+    """
+    for place in range(len(out)):
+        out[place] = -1
+    for station in range(ranks.shape[2]):
+        key = ranks[w, d, station] & ~_STATION_BITS | station
+        for place in range(len(out)):
+            out[place], key = max(out[place], key), min(out[place], key)
+    listed = last_station == NO_PAIR
+    for place in range(len(out)):
+        out[place] &= _STATION_BITS
+        listed |= out[place] == last_station
+    if not listed:
         out[-1] = last_station

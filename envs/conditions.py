@@ -51,7 +51,7 @@ def unfold(
         moved_m = np.hypot(step_m[..., 0], step_m[..., 1])
         transmitting = stations_up(scenario, len(layout.stations_m), slot)
         sinr = radio.sinr(channel.loss_db(position_m, moved_m), transmitting, scenario.radio)
-        sinr_db = 10 * np.log10(sinr + _FAINTEST)
+        sinr_db = 10 * np.log10(sinr.astype(np.float32) + _FAINTEST)
         average_db = last.average_sinr_db if last else sinr_db
         demand_mbps, delay_budget_ms = next(requirements)
         lots = draws.uniform(2, scenario.devices)

@@ -1,5 +1,6 @@
 """Path loss in dB by ground distance in metres: the paper's law, and 3GPP TR 38.901's."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -38,7 +39,7 @@ class UrbanModel:
         rise_m = self.station_height_m - DEVICE_HEIGHT_M
         log_distance = np.log10(distance_m**2 + rise_m**2) / 2
         near_db, blocked_db = (
-            intercept + per_distance * log_distance + per_carrier * np.log10(carrier_ghz)
+            intercept + per_distance * log_distance + per_carrier * math.log10(carrier_ghz)
             for intercept, per_distance, per_carrier in zip(
                 self.intercept_db, self.distance_slope_db, self.carrier_slope_db, strict=True
             )
@@ -52,7 +53,7 @@ class UrbanModel:
         far_db = (
             near_db
             + (40 - self.distance_slope_db[0]) * log_distance
-            - self.breakpoint_slope_db * np.log10(breakpoint_m**2 + rise_m**2)
+            - self.breakpoint_slope_db * math.log10(breakpoint_m**2 + rise_m**2)
         )
         clear_db = np.where(distance_m <= breakpoint_m, near_db, far_db)
         loss_db: FloatArray = np.where(in_sight, clear_db, np.maximum(clear_db, blocked_db))

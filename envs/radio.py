@@ -1,5 +1,7 @@
 """From positions to SINR. Link arrays have shape (worlds, devices, stations)."""
 
+import math
+
 import numpy as np
 from scipy.special import ndtr
 
@@ -13,10 +15,10 @@ _SIGHT_DECORRELATION_M = 50.0  # TR 38.901, table 7.6.3.1-2
 
 def sinr(loss_db: FloatArray, transmitting: BoolArray, radio: Radio) -> FloatArray:
     """Signal over noise and every other station at full power, as a ratio (Liu et al., II-C)."""
-    noise_dbm = radio.noise_dbm_per_hz + 10 * np.log10(radio.bandwidth_mhz * 1e6)
-    snr = np.exp((radio.power_dbm - noise_dbm - loss_db) * (np.log(10) / 10))
+    noise_dbm = radio.noise_dbm_per_hz + 10 * math.log10(radio.bandwidth_mhz * 1e6)
+    snr = np.exp((radio.power_dbm - noise_dbm - loss_db) * (math.log(10) / 10)).astype(float)
     snr *= transmitting
-    ratio: FloatArray = snr / (snr.sum(axis=-1, keepdims=True) - snr + 1)
+    ratio: FloatArray = snr / (np.einsum("...k->...", snr)[..., None] - snr + 1)
     return ratio
 
 
@@ -45,7 +47,7 @@ class Channel:
 
     def __init__(self, radio: Radio, stations_m: FloatArray, devices: int, draws: Draws) -> None:
         self._radio = radio
-        self._stations_m = stations_m
+        self._stations_m = stations_m.astype(np.float32, order="F")
         self._shadowing = CorrelatedField(devices, len(stations_m), draws)
         self._urban = URBAN_MODELS.get(radio.model)
         if self._urban:
@@ -53,7 +55,9 @@ class Channel:
 
     def loss_db(self, position_m: FloatArray, moved_m: FloatArray) -> FloatArray:
         """Each link's loss, after the devices moved by (worlds, devices) to these positions."""
-        radio, urban, moved_m = self._radio, self._urban, moved_m[..., None]
+        # Single precision is good to a thousandth of a decibel, and twice as fast.
+        position_m, moved_m = position_m.astype(np.float32), moved_m[..., None].astype(np.float32)
+        radio, urban = self._radio, self._urban
         east_m = position_m[..., :1] - self._stations_m[:, 0]
         north_m = position_m[..., 1:] - self._stations_m[:, 1]
         distance_m = np.maximum(np.sqrt(east_m**2 + north_m**2), MIN_DISTANCE_M)
@@ -63,6 +67,10 @@ class Channel:
 
         luck = ndtr(self._sight.advance(moved_m, _SIGHT_DECORRELATION_M))
         in_sight = luck < urban.sight_probability(distance_m)
-        shadowing = self._shadowing.advance(moved_m, np.where(in_sight, *urban.decorrelation_m))
-        shadowing_db: FloatArray = np.where(in_sight, *urban.shadowing_db) * shadowing
+        shadowing = self._shadowing.advance(moved_m, _by_sight(in_sight, urban.decorrelation_m))
+        shadowing_db: FloatArray = _by_sight(in_sight, urban.shadowing_db) * shadowing
         return urban.path_loss_db(distance_m, in_sight, radio.carrier_ghz) + shadowing_db
+
+
+def _by_sight(in_sight: BoolArray, values: tuple[float, float]) -> FloatArray:
+    return np.where(in_sight, np.float32(values[0]), np.float32(values[1]))

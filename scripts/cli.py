@@ -6,6 +6,7 @@ import typer
 
 from fedslice.common.errors import UserError
 from fedslice.scripts import access_commands, explain_commands, latency_commands
+from fedslice.scripts.bench.command import bench
 from fedslice.scripts.demo import demo
 from fedslice.scripts.terminal import messages
 
@@ -21,6 +22,7 @@ latency_commands.app.command()(explain_commands.explain)
 latency_commands.app.command()(explain_commands.advise)
 app.add_typer(latency_commands.app, name="latency")
 app.command()(explain_commands.serve)
+app.command()(bench)
 
 
 def main() -> None:

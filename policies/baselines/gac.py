@@ -24,12 +24,13 @@ class MostFreeBandwidth(Policy):
 
 @compiled
 def _choose_in_turn(network: Network, options: Candidates) -> IntArray:
-    actions = np.full(options.allowed.shape[:2], UNSERVED)
-    for w in range(len(actions)):
+    worlds, devices, count = options.allowed.shape
+    actions = np.full((worlds, devices), UNSERVED)
+    for w in range(worlds):
         free_mhz, free_mbps = network.bandwidth_mhz.copy(), network.core_mbps.copy()
-        for d in range(actions.shape[1]):
+        for d in range(devices):
             most_mhz = 0.0
-            for c in range(options.allowed.shape[2]):
+            for c in range(count):
                 pool_mhz = free_mhz[options.slice[w, d, c], options.station[w, d, c]]
                 if pool_mhz > most_mhz and has_room(options, w, d, c, free_mhz, free_mbps):
                     actions[w, d], most_mhz = c, pool_mhz

@@ -1,0 +1,1 @@
+"""`fedslice bench`: fedslice and its peers, timed side by side."""

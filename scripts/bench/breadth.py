@@ -1,0 +1,79 @@
+"""Every command from a cold start, on small inputs and on large ones."""
+
+import sys
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from tempfile import TemporaryDirectory, TemporaryFile
+
+import psutil
+
+from fedslice.common.errors import UserError
+from fedslice.federation.latency.synthetic import write_synthetic_amf
+from fedslice.scripts.bench.measure import Timing
+
+_TABLE_ROWS = {"one.csv": 1, "usual.csv": 27_413, "100k.csv": 100_000, "million.csv": 1_000_000}
+_TRAIN = "latency train --preset amf"
+
+COMMANDS = (
+    "--help",
+    "demo --out demo",
+    "access scenario paper",
+    "access train paper --out run",
+    "access evaluate run paper",
+    "access evaluate a3 paper",
+    "access explain run paper --device 3 --slot 50",
+    "access export run --device 3 --out exported",
+    f"{_TRAIN} usual.csv --slices 10 --out model",
+    "latency predict model one.csv --out one-out.csv",
+    "latency advise model --given n=300 --sla 30",
+    "latency explain model --out report",
+)
+LARGE_COMMANDS = (
+    "access train paper --set devices=500 --out run",
+    "access evaluate run paper --set devices=500",
+    "access evaluate run city --set devices=1000 --episodes 1",
+    "access evaluate run city --set devices=10000 --episodes 1",
+    "access train city --set devices=10000 --rounds 1 --out city",
+    f"{_TRAIN} 100k.csv --slices 10 --out model",
+    f"{_TRAIN} million.csv --slices 10 --out million",
+    f"{_TRAIN} 100k.csv --slices 100 --out hundred",
+    "latency predict model million.csv --out million-out.csv",
+    "latency explain model usual.csv --out report",
+)
+
+
+def time_commands(commands: tuple[str, ...]) -> Iterator[Timing]:
+    with TemporaryDirectory() as folder:
+        for name, rows in _TABLE_ROWS.items():
+            if any(name in command.split() for command in commands):
+                write_synthetic_amf(Path(folder, name), rows)
+        for command in commands:
+            yield _timed(command, Path(folder))
+
+
+def _timed(command: str, folder: Path) -> Timing:
+    with TemporaryFile("w+") as output:
+        started, peak = time.perf_counter(), 0
+        arguments = [str(Path(sys.executable).with_name("fedslice")), *command.split()]
+        process = psutil.Popen(arguments, cwd=folder, stdout=output, stderr=output)
+        while True:
+            peak = max(peak, _memory(process))
+            try:
+                status = process.wait(0.25)
+                break
+            except psutil.TimeoutExpired:
+                continue
+        seconds = time.perf_counter() - started
+        if status:
+            output.seek(0)
+            raise UserError(f"`fedslice {command}` failed: {output.read()[-1000:]}")
+    return Timing(command, seconds, peak / 2**20)
+
+
+def _memory(process: psutil.Process) -> int:
+    """Of the command and Ray's processes together, with shared pages counted once."""
+    try:
+        return sum(each.memory_full_info().pss for each in (process, *process.children(True)))
+    except psutil.Error:  # one has just ended
+        return 0

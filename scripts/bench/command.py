@@ -1,0 +1,95 @@
+"""The `bench` command."""
+
+import statistics
+from collections.abc import Iterable
+from dataclasses import asdict
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from fedslice.scripts.bench.measure import Race, Timing
+from fedslice.scripts.terminal import AsJson, print_json, print_table, progress_bar
+
+
+class Benchmark(StrEnum):
+    TRAINING = "training"
+    STEPPING = "stepping"
+    DECIDING = "deciding"
+    FEDAVG = "fedavg"
+    EXPLAINING = "explaining"
+    COMMANDS = "commands"
+    LARGE = "large"
+
+
+def run_benchmark(name: Benchmark, repeats: int, peers: Path) -> Iterable[Race | Timing]:
+    from fedslice.scripts.bench import breadth, latency, simulation, training
+
+    match name:
+        case Benchmark.TRAINING:
+            return training.races(repeats)
+        case Benchmark.STEPPING:
+            return simulation.stepping(repeats, peers)
+        case Benchmark.DECIDING:
+            return simulation.deciding(repeats)
+        case Benchmark.FEDAVG:
+            return latency.fedavg(repeats, peers)
+        case Benchmark.EXPLAINING:
+            return latency.explaining(repeats)
+        case Benchmark.COMMANDS:
+            return breadth.time_commands(breadth.COMMANDS)
+        case Benchmark.LARGE:
+            return breadth.time_commands(breadth.LARGE_COMMANDS)
+
+
+def bench(
+    names: Annotated[
+        list[Benchmark] | None,
+        typer.Argument(metavar="[NAME]...", help=f"By default all: {', '.join(Benchmark)}."),
+    ] = None,
+    repeats: Annotated[int, typer.Option(min=1, help="Turns for each side of a race.")] = 5,
+    peers: Annotated[
+        Path, typer.Option(metavar="DIR", help="Where pip installs mobile-env and Flower, once.")
+    ] = Path("runs/peers"),
+    as_json: AsJson = False,
+) -> None:
+    """Time fedslice beside its peers, and every command on small and large inputs."""
+    chosen, found = names or list(Benchmark), list[Race | Timing]()
+    with progress_bar("benchmarks") as progress:
+        for done, name in enumerate(chosen):
+            progress(done, len(chosen))
+            found += run_benchmark(name, repeats, peers)
+        progress(len(chosen), len(chosen))
+    races = [each for each in found if isinstance(each, Race)]
+    timings = [each for each in found if isinstance(each, Timing)]
+    if as_json:
+        print_json(
+            {"races": [race.as_json() for race in races], "timings": list(map(asdict, timings))}
+        )
+        return
+    if races:
+        header = ("work", "ours", "peer", "theirs", "ratio", "spread")
+        print_table(f"Medians of {repeats} turns", header, map(_race_row, races))
+    if timings:
+        rows = [(each.work, f"{each.seconds:.2f}", f"{each.peak_mib:,.0f}") for each in timings]
+        print_table("From a cold start", ("fedslice ...", "seconds", "peak MiB"), rows)
+
+
+def _race_row(race: Race) -> tuple[str, ...]:
+    ours, theirs, ratio = (
+        statistics.median(each) for each in (race.ours, race.theirs, race.ratios)
+    )
+    spread = f"{_figure(min(race.ratios))} to {_figure(max(race.ratios))}"
+    return (
+        f"{race.work}, {race.unit}",
+        _figure(ours),
+        race.peer,
+        _figure(theirs),
+        _figure(ratio),
+        spread,
+    )
+
+
+def _figure(value: float) -> str:
+    return f"{value:,.0f}" if value >= 100 else f"{value:.3g}"

@@ -1,0 +1,58 @@
+"""Stepping the network, and deciding in it."""
+
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
+
+from fedslice.envs.loading import load_scenario
+from fedslice.envs.parallel_env import AccessEnv
+from fedslice.envs.randomness import Purpose, episodes_for
+from fedslice.envs.simulator import Simulator
+from fedslice.policies.assessment import evaluate_policy
+from fedslice.policies.runs import Run
+from fedslice.policies.training import train
+from fedslice.scripts.bench.measure import Race, rates_in_turn
+from fedslice.scripts.bench.outside import peer_rates
+
+# The size and the radio of mobile-env's `large`: 13 stations, 30 devices, one law of path loss.
+_LARGE = {"devices": 30, "sites.count": 13, "radio.model": "paper", "area_m": [1500, 1500]}
+_WORLDS = 64
+
+
+def stepping(repeats: int, peers: Path) -> list[Race]:
+    scenario, rng = load_scenario("city", _LARGE), np.random.default_rng(0)
+    env, simulator = AccessEnv(scenario), Simulator(scenario)
+
+    def one_world() -> float:
+        env.reset()
+        while env.agents:
+            env.step(dict(zip(env.agents, rng.integers(5, size=scenario.devices), strict=True)))
+        return scenario.devices * scenario.slots
+
+    def many_worlds() -> float:
+        simulator.reset(episodes_for(Purpose.TRAINING, _WORLDS))
+        while not simulator.finished:
+            simulator.step(rng.integers(5, size=simulator.observation.features.shape[:2]))
+        return _WORLDS * scenario.devices * scenario.slots
+
+    theirs = peer_rates("mobile", ["mobile-env==2.1.*"], peers, repeats)
+    single, batched = rates_in_turn([one_world, many_worlds], repeats)
+    return [
+        Race("PettingZoo step", "device-steps per second", "mobile-env", single, theirs),
+        Race("batched simulator", "device-steps per second", "mobile-env", batched, theirs),
+    ]
+
+
+def deciding(repeats: int) -> list[Race]:
+    """On `paper` at 50 devices, as `evaluate` plays them: fdrl 16 episodes at once, milp one."""
+    scenario = load_scenario("paper")
+    ours: list[float] = []
+    theirs: list[float] = []
+    with TemporaryDirectory() as run:
+        train(Run(scenario=scenario), Path(run))
+        for seed in range(repeats):
+            for rates, policy, episodes in ((ours, run, 16), (theirs, "milp", 2)):
+                means = evaluate_policy(policy, scenario, episodes, seed=seed).evaluation.means()
+                rates.append(1000 / means["decision_ms"])
+    return [Race("fdrl's decision", "slots per second", "milp", ours, theirs)]

@@ -1,0 +1,137 @@
+"""Training 50 devices in one world, with one batch-32 update for each device and slot."""
+
+import copy
+import time
+from typing import Any
+
+import numpy as np
+import torch
+from ray.rllib.algorithms.dqn import DQNConfig
+from ray.rllib.connectors.env_to_module import FlattenObservations
+from ray.rllib.core.rl_module.default_model_config import DefaultModelConfig
+
+from fedslice.common.cluster import start_ray
+from fedslice.envs.loading import load_scenario
+from fedslice.envs.rllib import ENV_NAME
+from fedslice.envs.simulator import Simulator
+from fedslice.envs.traffic import device_services
+from fedslice.federation.access.horizontal import average_by_service
+from fedslice.policies.ddqn.explorer import Explorer
+from fedslice.policies.ddqn.loss import ddqn_losses
+from fedslice.policies.ddqn.networks import NetworkShape, QNetworks
+from fedslice.policies.ddqn.policy import LearnedPolicy
+from fedslice.policies.ddqn.recipe import Recipe
+from fedslice.policies.ddqn.replay import Replay
+from fedslice.policies.ddqn.threads import threads_for
+from fedslice.policies.rllib import FDRLConfig
+from fedslice.scripts.bench.measure import Race, Work, rates_in_turn
+
+_DEVICES = 50
+_HDRL = Recipe(method="hdrl", num_envs_per_env_runner=1)
+_STOCK_SLOTS_PER_TURN = 10
+
+
+def races(repeats: int) -> list[Race]:
+    start_ray()
+    with threads_for(_DEVICES):
+        works = [_ours("hdrl"), _ours("fdrl"), _stock_dqn(), _plain_loop()]
+        hdrl, fdrl, stock, plain = rates_in_turn(works, repeats, time.process_time)
+    unit = "updates per CPU-second"
+    return [
+        Race("training hdrl", unit, "RLlib's DQN", hdrl, stock),
+        Race("training fdrl", unit, "RLlib's DQN", fdrl, stock),
+        Race("training hdrl", unit, "a plain torch loop", hdrl, plain),
+    ]
+
+
+def _ours(method: str) -> Work:
+    algorithm: Any = FDRLConfig().training(**_HDRL.model_dump() | {"method": method}).build_algo()
+
+    def two_rounds() -> float:
+        before = algorithm.learner.device_updates
+        algorithm.train()
+        algorithm.train()
+        return float(algorithm.learner.device_updates - before)
+
+    return two_rounds
+
+
+def _stock_dqn() -> Work:
+    """A module for each device with the same hidden layer, averaged by a callback as often."""
+    agents, updates = [f"device_{index}" for index in range(_DEVICES)], []
+
+    def average(*, algorithm: Any, **_: Any) -> None:
+        if algorithm.iteration % (_HDRL.slots_per_round // _STOCK_SLOTS_PER_TURN) == 0:
+            weights = algorithm.learner_group.get_weights()
+            for alike in (agents[service::3] for service in range(3)):
+                mean = {
+                    key: np.mean([weights[a][key] for a in alike], 0) for key in weights[alike[0]]
+                }
+                weights |= dict.fromkeys(alike, mean)
+            algorithm.learner_group.set_weights(weights)
+
+    config: Any = DQNConfig()
+    algorithm = (
+        config.environment(ENV_NAME)
+        .multi_agent(policies=set(agents), policy_mapping_fn=lambda agent, *_, **__: agent)
+        .env_runners(
+            env_to_module_connector=lambda *_: FlattenObservations(multi_agent=True),
+            rollout_fragment_length=_STOCK_SLOTS_PER_TURN,
+        )
+        .rl_module(model_config=DefaultModelConfig(fcnet_hiddens=[25], head_fcnet_hiddens=[]))
+        .training(
+            replay_buffer_config={"type": "MultiAgentEpisodeReplayBuffer", "capacity": 2000},
+            train_batch_size_per_learner=_HDRL.batch_size,
+            training_intensity=_HDRL.batch_size,
+            num_steps_sampled_before_learning_starts=0,
+            dueling=False,
+        )
+        .reporting(min_sample_timesteps_per_iteration=0, min_time_s_per_iteration=0)
+        .callbacks(on_train_result=average)
+        .build_algo()
+    )
+    update = algorithm.learner_group.update
+
+    def counted(**arguments: Any) -> Any:
+        results = update(**arguments)
+        updates.append(len(results[0].keys() & set(agents)))
+        return results
+
+    algorithm.learner_group.update = counted
+
+    def turn() -> float:
+        updates.clear()
+        algorithm.train()
+        return float(sum(updates))
+
+    return turn
+
+
+def _plain_loop() -> Work:
+    """The mathematics of hdrl on the same simulator, with no RLlib around it."""
+    scenario, recipe, draws = load_scenario("paper"), _HDRL, np.random.default_rng(0)
+    online = QNetworks(NetworkShape(_DEVICES, recipe.hidden_units, immediate_gain=True, pays=False))
+    target, adam = (
+        copy.deepcopy(online),
+        torch.optim.Adam(online.parameters(), recipe.lr, fused=True),
+    )
+    explorer = Explorer(Simulator(scenario), LearnedPolicy(online, recipe, "full"), recipe, 0, 0)
+    replay = Replay(_DEVICES, recipe.replay_capacity)
+
+    def one_round() -> float:
+        for slot in range(recipe.slots_per_round):
+            if slot % recipe.rollout_fragment_length == 0:
+                fragment = explorer.play(recipe.rollout_fragment_length)
+                replay.add(fragment.rows, fragment.valid)
+            if slot % recipe.target_update_slots == 0:
+                target.load_state_dict(online.state_dict())
+            adam.zero_grad()
+            batch = replay.sample(recipe.batch_size, draws)
+            ddqn_losses(online, target, batch, recipe.gamma).sum().backward()
+            adam.step()
+        online.load_rows(
+            average_by_service(online.rows(), device_services(scenario), replay.written)
+        )
+        return _DEVICES * recipe.slots_per_round
+
+    return one_round
