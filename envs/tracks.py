@@ -20,6 +20,7 @@ _TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".parquet")
 _TIME_NAMES = ("timestamp", "time", "times", "timems", "timestamps", "timestampms", "datetime", "t")
 _ID_NAMES = ("track", "trackid", "trajectory", "trajectoryid", "device", "deviceid", "userid", "id")
 _EPOCH_MS_FROM = 1e11  # as seconds it would be the year 5138
+_SPREADSHEET_DAYS, _SHORTEST_STEP_S = (20_000, 80_000), 0.01  # the years 1954 to 2119
 _NEAR_M = 5000
 _FASTEST_MPS, _LONGEST_GLITCH_M = 350, 1000
 
@@ -113,6 +114,13 @@ def _seconds(table: Table) -> FloatArray:
     if table.holds_numbers(column):
         times = filled_numbers(table, column)
         in_ms = name_key(column).endswith("ms") or times.min() > _EPOCH_MS_FROM
+        if _SPREADSHEET_DAYS[0] < times.min() < times.max() < _SPREADSHEET_DAYS[1] and (
+            np.median(np.diff(np.unique(times))) < _SHORTEST_STEP_S
+        ):
+            raise UserError(
+                f"{table.locate(0, column)}: {times[0]:f} looks like a spreadsheet's day number; "
+                "save the times in the form 2024-03-31 14:05:09"
+            )
         return times / 1000 if in_ms else times
     cells = table.text(column)
     moments = pd.to_datetime(cells, format="ISO8601", utc=True, errors="coerce")

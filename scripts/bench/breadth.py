@@ -20,6 +20,7 @@ COMMANDS = (
     "demo --out demo",
     "access scenario paper",
     "access train paper --out run",
+    "access train paper --sealed --out sealed",
     "access evaluate run paper",
     "access evaluate a3 paper",
     "access explain run paper --device 3 --slot 50",
