@@ -9,6 +9,7 @@ from fedslice.common.arrays import FloatArray, IntArray
 from fedslice.federation.latency.histograms import Histogram
 
 _Z_LIMIT = 5.0
+_MOST_RAMPS_IN_ALL = 384  # every one adds to each message of each round
 _SHARES = (np.arange(1000) + 0.5) / 1000
 
 
@@ -31,7 +32,7 @@ class InputEncoding:
         cls, histograms: Sequence[Histogram], ramps: int, directions: Sequence[int] | None = None
     ) -> "InputEncoding":
         """With a direction of -1, a feature's inputs fall as it rises."""
-        inputs = []
+        inputs, ramps = [], min(ramps, _MOST_RAMPS_IN_ALL // len(histograms))
         for feature, histogram in enumerate(histograms):
             direction = directions[feature] if directions else 1
             low, high = histogram.span
@@ -57,7 +58,7 @@ def _knots(histogram: Histogram, ramps: int) -> FloatArray:
     levels = histogram.levels
     if levels is not None and len(levels) <= ramps + 1:
         return levels
-    return np.unique(np.clip(histogram.quantile(np.linspace(0, 1, ramps + 1)), *histogram.span))
+    return histogram.spaced(ramps + 1)
 
 
 @dataclass(frozen=True)

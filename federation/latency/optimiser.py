@@ -7,7 +7,6 @@ import numpy as np
 from fedslice.common.arrays import FloatArray
 
 _BETA_1, _BETA_2 = 0.9, 0.99
-_PEAK_RATE = 0.01
 _WARM_UP_STEPS = 100
 
 
@@ -32,7 +31,7 @@ class AdamState:
         return AdamState(weights, mean, square, steps)
 
 
-def scheduled_rate(step: int, steps: int) -> float:
+def scheduled_rate(peak: float, step: int, steps: int) -> float:
     """A short warm-up, then a linear decay to zero."""
     warm_up = min(_WARM_UP_STEPS, steps / 10)
-    return _PEAK_RATE * min((step + 1) / warm_up, 1) * (1 - step / steps)
+    return peak * min((step + 1) / warm_up, 1) * (1 - step / steps)

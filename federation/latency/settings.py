@@ -37,7 +37,7 @@ class Architecture:
 
 
 NETWORKS = {
-    "quantile": Architecture(hidden=(64, 64, 64), quantiles=QUANTILES, ramps=16),
+    "quantile": Architecture(hidden=(64, 64, 64), quantiles=QUANTILES, ramps=64),
     "paper": Architecture(hidden=(20, 20, 20, 20), quantiles=(0.5,), ramps=0),
 }
 

@@ -13,6 +13,8 @@ from fedslice.federation.latency.optimiser import AdamState, scheduled_rate
 from fedslice.federation.latency.strategies.base import BATCH_ROWS, Round, weighted_by_rows
 from fedslice.federation.latency.tasks import Outcome, Reply, SliceData
 
+_PEAK_RATE = 0.007
+_MONOTONE_PEAK_RATE = 0.02  # non-negative weights build a cliff slowly
 _ROWS_A_ROUND = 640  # few slices take larger batches, so that their sum is no noisier
 
 
@@ -38,4 +40,5 @@ def descend(round: Round, state: AdamState, gradient: FloatArray) -> AdamState:
     length = float(np.square(gradient).sum()) ** 0.5  # BLAS would leave threads spinning
     if length == 0:
         return state
-    return state.step(gradient / length, scheduled_rate(round.number, round.rounds))
+    peak = _MONOTONE_PEAK_RATE if round.regressor.network.monotone else _PEAK_RATE
+    return state.step(gradient / length, scheduled_rate(peak, round.number, round.rounds))

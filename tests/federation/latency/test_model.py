@@ -148,9 +148,9 @@ def test_a_model_stored_in_format_1_still_opens():
     stored = load_model(STORED)
     interval = stored.interval(np.array([[1.0, 300.0]]))
     assert stored.schema.feature_names == ("cpu_limit", "n")
-    assert interval.prediction == pytest.approx(16.89135, rel=1e-4)
-    assert interval.upper == pytest.approx(19.78811, rel=1e-4)
-    assert stored.sizing.predict(np.array([[1.0, 300.0]])) == pytest.approx(17.70849, rel=1e-4)
+    assert interval.prediction == pytest.approx(16.89840, rel=1e-4)
+    assert interval.upper == pytest.approx(19.75759, rel=1e-4)
+    assert stored.sizing.predict(np.array([[1.0, 300.0]])) == pytest.approx(17.14723, rel=1e-4)
 
 
 def newer(content):
