@@ -100,7 +100,7 @@ class Explainer:
             f"against {words.amount(shap.base, schema.target)} on average"
         )
         causes = [
-            f"{words.setting(schema, {schema.feature_names[index]: row[index]})} "
+            f"{words.setting(schema, {schema.feature_names[index]: row[index]}, 4)} "
             f"{'adds' if values[index] > 0 else 'saves'} "
             f"{words.amount(abs(values[index]), schema.target, 2)}"
             for index in np.argsort(-np.abs(values))[:3]

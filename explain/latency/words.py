@@ -65,9 +65,9 @@ def feature(schema: Schema, name: str) -> Column:
     return schema.features[schema.feature_names.index(name)]
 
 
-def setting(schema: Schema, values: Mapping[str, float]) -> str:
+def setting(schema: Schema, values: Mapping[str, float], digits: int = 9) -> str:
     columns = [feature(schema, name) for name in values]
-    return listed(f"{column.label} at {exact(values[column.name], column)}" for column in columns)
+    return listed(f"{each.label} at {amount(values[each.name], each, digits)}" for each in columns)
 
 
 def formula(term: Term) -> str:

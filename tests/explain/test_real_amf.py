@@ -64,6 +64,11 @@ def test_150_sizing_questions(amf, measured):
     assert answered >= 0.75 * answerable
 
 
+def test_there_is_no_advice_past_the_last_well_measured_load(amf):
+    assert advise(amf.model, {"n": 540}, 1000).recommendation
+    assert advise(amf.model, {"n": 590}, 1000).recommendation is None
+
+
 def test_the_console_shows_the_ram_cliff(amf):
     client = create_app([amf.folder]).test_client()
     page = client.get("/1/what-if?x.cpu_limit=2&x.ram_limit=256M&x.n=120").text
