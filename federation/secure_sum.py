@@ -38,7 +38,8 @@ class FixedPoint:
     def encode(self, values: FloatArray) -> Words:
         if not np.abs(values).max(initial=0) <= self.limit:  # also true of NaN
             raise OverflowError(f"a value to be summed is not within ±{self.limit:g}")
-        return np.rint(values * self.scale).astype(np.int64).view(np.uint64)
+        words: Words = np.rint(values * self.scale).astype(np.int64).view(np.uint64)
+        return words
 
     def decode(self, words: Words) -> FloatArray:
         return words.view(np.int64) / self.scale

@@ -16,7 +16,7 @@ from fedslice.federation.latency.occupancy import OccupancyGrid, cell_edges
 from fedslice.federation.latency.regressor import Interval, Regressor
 from fedslice.federation.latency.settings import QUANTILES, Architecture
 
-SIZING_ARCHITECTURE = Architecture(hidden=(48, 48), quantiles=QUANTILES, ramps=64)
+SIZING_ARCHITECTURE = Architecture(hidden=(48, 48), quantiles=QUANTILES, ramps=24)
 
 _MOST_CELLS = 200_000
 _ROWS_PER_CELL = 5

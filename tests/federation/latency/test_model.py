@@ -150,7 +150,7 @@ def test_a_model_stored_in_format_1_still_opens():
     assert stored.schema.feature_names == ("cpu_limit", "n")
     assert interval.prediction == pytest.approx(16.89840, rel=1e-4)
     assert interval.upper == pytest.approx(19.75759, rel=1e-4)
-    assert stored.sizing.predict(np.array([[1.0, 300.0]])) == pytest.approx(17.14723, rel=1e-4)
+    assert stored.sizing.predict(np.array([[1.0, 300.0]])) == pytest.approx(16.61705, rel=1e-4)
 
 
 def newer(content):
