@@ -4,7 +4,7 @@ import fcntl
 import os
 import shutil
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -83,39 +83,21 @@ def check_format_version(found: object, newest: int, source: Path) -> None:
 
 
 @contextmanager
-def results_folder(
-    folder: Path, own: Sequence[str], *, resume: bool = False, force: bool = False
-) -> Iterator[None]:
-    """Hold a folder for one long job, whose files match the patterns in `own`.
-
-    The first pattern names the file by which a job of that kind is known when it resumes.
-    """
-    check_results_folder(folder, own, resume=resume, force=force)
+def exclusive_folder(folder: Path) -> Iterator[None]:
+    """Keep other runs out of a folder. If it is new and stays empty, it is removed again."""
+    is_new = not folder.exists()
     try:
         folder.mkdir(parents=True, exist_ok=True)
         descriptor = os.open(folder, os.O_RDONLY)
     except OSError as error:
-        raise UserError(f"cannot write {folder}: {error.strerror}") from error
+        raise UserError(f"cannot make the folder {folder}: {error.strerror}") from error
     try:
         try:
             fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
             raise UserError(f"another run is writing to {folder}") from None
-        remove_outputs(folder, *(own if force else ()))
         yield
     finally:
         os.close(descriptor)
-
-
-def check_results_folder(folder: Path, own: Sequence[str], *, resume: bool, force: bool) -> None:
-    """The refusals of `results_folder`, for callers that have slow work to do before it."""
-    if resume and force:
-        raise UserError("give either --resume or --force")
-    if folder.exists() and not folder.is_dir():
-        raise UserError(f"{folder} is a file, and results go in a folder")
-    if force or not any(folder.glob(f"[!{STAGING_PREFIX[0]}]*")):
-        return
-    if not resume:
-        raise UserError(f"{folder} already exists; choose another, or add --resume or --force")
-    if not (folder / own[0]).exists():
-        raise UserError(f"cannot resume {folder}: it has no {own[0]}")
+        if is_new and not any(folder.iterdir()):
+            folder.rmdir()

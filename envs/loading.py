@@ -1,5 +1,6 @@
 """Reading a scenario from a preset, a YAML file or a mapping, with dotted overrides."""
 
+import copy
 from collections.abc import Mapping
 from importlib import resources
 from pathlib import Path
@@ -26,7 +27,9 @@ def load_scenario(source: ScenarioSource, overrides: Mapping[str, Any] | None = 
     try:
         scenario = Scenario.model_validate(_settings(source))
         if overrides:
-            scenario = Scenario.model_validate(merged(scenario.model_dump(mode="json"), overrides))
+            scenario = Scenario.model_validate(
+                _changed(scenario.model_dump(mode="json"), overrides)
+            )
     except ValidationError as error:
         raise UserError(f"{label}: {describe_invalid(error)}") from error
     return scenario
@@ -40,21 +43,34 @@ def _settings(source: ScenarioSource) -> dict[str, Any]:
     elif source in PRESETS:
         settings = read_yaml(_PRESET_FOLDER / f"{source}.yaml")
     elif Path(source).is_file():
-        settings = _beside(Path(source).parent, merged({}, read_yaml(Path(source))))
+        settings = paths_from(Path(source).parent, read_yaml(Path(source)))
     else:
         raise UserError(f"{source} is neither a file nor a preset ({', '.join(PRESETS)})")
     preset = settings.pop("preset", None)
     if preset is not None and preset not in PRESETS:
         raise UserError(f"preset: '{preset}' is not one of {', '.join(PRESETS)}")
-    return merged(_settings(preset) if preset else {}, settings)
+    return _changed(_settings(preset) if preset else {}, settings)
 
 
-def _beside(folder: Path, settings: dict[str, Any]) -> dict[str, Any]:
-    """A path in a scenario file starts from that file's folder."""
+def _changed(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
+    """A new layout of the sites drops what only the former layout used."""
+    settings = merged(base, changes)
+    old, new = base.get("sites"), settings.get("sites")
+    if old and isinstance(new, dict) and new.get("layout") != old.get("layout"):
+        if new.get("layout") == "listed" and new.get("count") == old.get("count"):
+            new["count"] = None
+        elif new.get("positions_m") == old.get("positions_m"):
+            new["count"], new["positions_m"] = new.get("count") or len(old["positions_m"]), []
+    return settings
+
+
+def paths_from(folder: Path, settings: Mapping[str, Any]) -> dict[str, Any]:
+    """A path in a file of settings starts from that file's folder, under a dotted key or not."""
+    settings = copy.deepcopy(dict(settings))
     for section, key in (("sites", "file"), ("mobility", "file"), ("registration", "model")):
-        values = settings.get(section)
-        if isinstance(values, dict) and isinstance(values.get(key), str):
-            values[key] = folder / Path(values[key]).expanduser()
+        for values, name in ((settings.get(section), key), (settings, f"{section}.{key}")):
+            if isinstance(values, dict) and isinstance(values.get(name), str):
+                values[name] = folder / Path(values[name]).expanduser()
     return settings
 
 

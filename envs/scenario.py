@@ -76,15 +76,24 @@ class Sites(Section):
 
     layout: Literal["listed", "random", "hexagonal"] = "listed"
     positions_m: tuple[tuple[float, float], ...] = Field((), max_length=MAX_STATIONS)
-    count: int = Field(4, ge=1, le=MAX_STATIONS)
+    count: int | None = Field(None, ge=1, le=MAX_STATIONS)
     seed: NonNegativeInt = 0
     file: File | None = None
     bbox: Box | None = None
 
     @model_validator(mode="after")
     def _has_stations(self) -> Self:
-        if self.layout == "listed" and not self.positions_m and self.file is None:
-            raise ValueError("give positions_m, a file, or the layout random or hexagonal")
+        listed = len(self.positions_m)
+        if (
+            self.file is None
+            and self.layout == "listed"
+            and (not listed or self.count not in (None, listed))
+        ):
+            raise ValueError(
+                "give positions_m, a file, or a count with the layout random or hexagonal"
+            )
+        if self.file is None and self.layout != "listed" and (listed or not self.count):
+            raise ValueError(f"the layout {self.layout} takes a count; positions_m needs `listed`")
         if self.bbox and self.file is None:
             raise ValueError("bbox selects rows of a file, and there is none")
         return self

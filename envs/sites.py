@@ -25,10 +25,11 @@ def lay_out(scenario: Scenario) -> Layout:
         with naming_key("sites.file"):
             stations_m, local_map = read_sites(sites.file, sites.bbox)
         return Layout(stations_m, stations_m.max(axis=0) + MARGIN_M, local_map)
+    count = sites.count or 0
     if sites.layout == "random":
-        stations_m = np.random.default_rng(sites.seed).random((sites.count, 2)) * area_m
+        stations_m = np.random.default_rng(sites.seed).random((count, 2)) * area_m
     elif sites.layout == "hexagonal":
-        stations_m = hexagonal_grid(sites.count, area_m)
+        stations_m = hexagonal_grid(count, area_m)
     else:
         stations_m = np.array(sites.positions_m, dtype=float)
     return Layout(stations_m, area_m)

@@ -113,6 +113,8 @@ def _seconds(table: Table) -> FloatArray:
         raise UserError(f"{table.source} needs a column `time` or `timestamp`")
     if table.holds_numbers(column):
         times = filled_numbers(table, column)
+        if (unit := table.unit(column).lower()) not in ("", "s", "sec", "seconds", "ms", "utc"):
+            raise UserError(f"{table.source}: '{column}' is in {unit}, and must be in s or ms")
         in_ms = name_key(column).endswith("ms") or times.min() > _EPOCH_MS_FROM
         if _SPREADSHEET_DAYS[0] < times.min() < times.max() < _SPREADSHEET_DAYS[1] and (
             np.median(np.diff(np.unique(times))) < _SHORTEST_STEP_S

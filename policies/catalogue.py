@@ -1,5 +1,6 @@
 """From what a user calls a policy to one that is ready to act."""
 
+import inspect
 import itertools
 import pkgutil
 import re
@@ -20,6 +21,7 @@ from fedslice.policies.policy import Policy
 BASELINES = {
     "gac": "fedslice.policies.baselines.gac:MostFreeBandwidth",
     "a3": "fedslice.policies.baselines.a3:EventA3",
+    "a3-floor": "fedslice.policies.baselines.a3:EventA3WithFloor",
     "greedy": "fedslice.policies.baselines.greedy:JointGreedy",
     "milp": "fedslice.policies.baselines.milp:SlotOptimum",
 }
@@ -61,6 +63,14 @@ def policy_class(name: str) -> type[Policy]:
         raise UserError(f"cannot import the policy {name}: {error}") from error
     if not (isinstance(found, type) and issubclass(found, Policy)):
         raise UserError(f"{name} is not a subclass of fedslice.policies.policy.Policy")
+    if inspect.isabstract(found):
+        raise UserError(f"{name} needs a method act(self, observation)")
+    try:
+        inspect.signature(found).bind(**found.grid)
+    except TypeError as error:
+        raise UserError(
+            f"{name} must be buildable from its grid's arguments alone: {error}"
+        ) from error
     return found
 
 

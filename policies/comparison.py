@@ -13,10 +13,11 @@ from fedslice.envs.loading import load_scenario
 from fedslice.envs.scenario import Scenario
 from fedslice.federation.access.methods import METHODS
 from fedslice.policies.ddqn.recipe import DEFAULT_ROUNDS
-from fedslice.policies.runs import Description, Run, plan_run
+from fedslice.policies.description import Description
+from fedslice.policies.runs import Run, plan_run
 
 PLAN_FILE, RESULTS_FILE, CURVES_FILE = "comparison.json", "results.csv", "curves.csv"
-DEFAULT_METHODS = (*METHODS, "gac", "a3", "greedy")
+DEFAULT_METHODS = (*METHODS, "gac", "a3", "a3-floor", "greedy")
 BOUND = "bound"
 
 # What a variant may change in the scenario. None of it alters the episodes or the bound.
@@ -74,9 +75,10 @@ class Plan(Description, frozen=True):
             overrides = {key: settings.pop(key) for key in _VARIANT_KEYS if key in settings}
             settings = {**self.settings, "method": method, **settings}
             preset = "paper" if "paper" in changes else None
-            run = plan_run(self.scenario_of(trial), settings, seed=trial.seed, preset=preset)
-            scenario = load_scenario(run.scenario, overrides)
-        return run.model_copy(update={"scenario": scenario}), rounds
+            scenario = self.scenario_of(trial)
+            return plan_run(
+                scenario, settings, seed=trial.seed, preset=preset, keep=overrides
+            ), rounds
 
 
 def learns(method: str) -> bool:

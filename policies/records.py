@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.parquet
 
 from fedslice.common.arrays import FloatArray
-from fedslice.common.storage import atomic_path, remove_outputs
+from fedslice.common.storage import atomic_path
 from fedslice.common.tables import write_csv
 from fedslice.envs.traffic import device_services
 from fedslice.policies.evaluation import Step
@@ -106,7 +106,8 @@ def kpi_recorder(folder: Path) -> Iterator[Recorder]:
     slots: list[dict[str, Any]] = []
     yield lambda step: slots.append(slice_kpis(step))
     columns = {name: np.stack([slot[name] for slot in slots], axis=1) for name in slots[0]}
-    remove_outputs(folder, "slice-[0-9].csv", "slice-[0-9][0-9].csv")
+    for earlier in (*folder.glob("slice-[0-9].csv"), *folder.glob("slice-[0-9][0-9].csv")):
+        earlier.unlink()
     for index in range(len(columns["slot"])):
         table = pd.DataFrame({name: values[index] for name, values in columns.items()})
         write_csv(table, folder / f"slice-{index}.csv")

@@ -7,11 +7,11 @@ from pydantic import Field, NonNegativeInt, PositiveInt, ValidationError, model_
 
 from fedslice.common.errors import UserError, describe_invalid, naming_key
 from fedslice.common.settings import read_yaml
-from fedslice.envs.loading import PRESETS
+from fedslice.envs.loading import PRESETS, paths_from
 from fedslice.envs.scenario import PositiveRange, Range, Scenario, Section
 from fedslice.policies.assessment import prepare_scenario
 from fedslice.policies.ddqn.recipe import DEFAULT_ROUNDS, Recipe, make_recipe
-from fedslice.policies.runs import Description
+from fedslice.policies.description import Description
 
 
 class Dimension(Section):
@@ -68,10 +68,11 @@ def read_sweep(path: Path, seed: int | None = None) -> Sweep:
     with naming_key(str(path)):
         if not isinstance(source, str | dict) or not isinstance(overrides, dict):
             raise UserError("scenario takes a name or a mapping, and set takes a mapping")
-        beside = isinstance(source, str) and source not in PRESETS
-        settings["scenario"] = prepare_scenario(
-            path.parent / str(source) if beside else source, overrides
-        )
+        if isinstance(source, dict):
+            source = paths_from(path.parent, source)
+        elif source not in PRESETS:
+            source = path.parent / source
+        settings["scenario"] = prepare_scenario(source, paths_from(path.parent, overrides))
         try:
             sweep = Sweep.model_validate(settings if seed is None else settings | {"seed": seed})
         except ValidationError as error:

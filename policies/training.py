@@ -4,7 +4,7 @@ import signal
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -13,11 +13,9 @@ import pandas as pd
 
 from fedslice.common.cluster import start_ray
 from fedslice.common.errors import UserError
-from fedslice.common.storage import check_results_folder, results_folder
 from fedslice.common.tables import write_csv
 from fedslice.envs.simulator import Simulator
 from fedslice.policies.checkpoints import checkpoint_folder, list_checkpoints, verify_checksums
-from fedslice.policies.ddqn.recipe import DEFAULT_ROUNDS
 from fedslice.policies.runs import CURVE_FILE, RUN_FILE, Run, prune_checkpoints, read_curve
 
 if TYPE_CHECKING:
@@ -51,7 +49,7 @@ class TrainingInterrupted(KeyboardInterrupt):
 def train(
     run: Run,
     out: Path,
-    rounds: int = DEFAULT_ROUNDS,
+    rounds: int | None = None,
     *,
     placement: Placement = Placement(),
     resume: bool = False,
@@ -60,33 +58,29 @@ def train(
     validate_every: int | None = None,
     progress: Callable[[int, int], None] | None = None,
 ) -> TrainingResult:
-    """Train until the run has `rounds` rounds in all. A resumed run ends as an unbroken one does.
+    """Train until the run has `rounds` rounds in all; by default, as many as were planned for it.
 
+    A resumed run ends as an unbroken one does.
     With `validate_every`, the curve has the averaged policy's efficiency on validation episodes.
     """
     Simulator(run.scenario)  # refuses a bad scenario before Ray takes seconds to start
-    check_results_folder(out, _OWN_FILES, resume=resume, force=force)
-    earlier = list_checkpoints(out)[-1:] if resume else []
-    if resume and (out / RUN_FILE).exists():
-        run.check_resumes(out / RUN_FILE)
-    for checkpoint in earlier:
-        verify_checksums(checkpoint)
-
-    with (
-        _algorithm(run, placement) as algorithm,
-        results_folder(out, _OWN_FILES, resume=resume, force=force),
-    ):
-        run.save(out / RUN_FILE)
+    planned = Run.load(out / RUN_FILE) if resume and (out / RUN_FILE).exists() else run
+    rounds = rounds or planned.planned_rounds
+    run = run.model_copy(update={"planned_rounds": rounds})
+    with ExitStack() as stack:
+        begin = stack.enter_context(run.claim(out, _OWN_FILES, resume=resume, force=force))
+        earlier = list_checkpoints(out)[-1:] if resume else []
+        for checkpoint in earlier:
+            verify_checksums(checkpoint)
+        algorithm = stack.enter_context(_algorithm(run, placement))
+        begin()
         for checkpoint in earlier:
             algorithm.restore_from_path(checkpoint)
         keeper = _Keeper(algorithm, out)
-        with _stopping_on_interrupt(algorithm):
-            seconds = _run_rounds(keeper, rounds, save_every_s, validate_every, progress)
-            checkpoint = keeper.save()
-        updates = algorithm.learner.device_updates
-        return TrainingResult(
-            algorithm.iteration, updates, algorithm.device_steps, seconds, checkpoint
-        )
+        stack.enter_context(_stopping_on_interrupt(algorithm))
+        seconds = _run_rounds(keeper, rounds, save_every_s, validate_every, progress)
+        done = (algorithm.iteration, algorithm.learner.device_updates, algorithm.device_steps)
+        return TrainingResult(*done, seconds, keeper.save())
 
 
 @contextmanager
@@ -97,17 +91,9 @@ def _algorithm(run: Run, placement: Placement) -> Iterator["FDRL"]:
     from fedslice.policies.ddqn.threads import threads_for
     from fedslice.policies.rllib import FDRL, FDRLConfig
 
-    config = (
-        FDRLConfig()
-        .training(**run.recipe.model_dump())
-        .environment(env_config={"scenario": run.scenario.model_dump(mode="json")})
-        .env_runners(
-            num_env_runners=placement.runners,
-            custom_resources_per_env_runner={placement.resource: 0.01}
-            if placement.resource
-            else {},
-        )
-        .debugging(seed=run.seed)
+    config = FDRLConfig.for_run(run).env_runners(
+        num_env_runners=placement.runners,
+        custom_resources_per_env_runner={placement.resource: 0.01} if placement.resource else {},
     )
     with threads_for(run.scenario.devices):
         algorithm = FDRL(config)
@@ -192,11 +178,8 @@ def _stopping_on_interrupt(algorithm: "FDRL") -> Iterator[None]:
             raise KeyboardInterrupt
         algorithm.stop_requested = True
 
-    numbers = (
-        (signal.SIGINT, signal.SIGTERM)
-        if threading.current_thread() is threading.main_thread()
-        else ()
-    )
+    may_handle = threading.current_thread() is threading.main_thread()
+    numbers = (signal.SIGINT, signal.SIGTERM) if may_handle else ()
     former = {number: signal.signal(number, ask_to_stop) for number in numbers}
     try:
         yield

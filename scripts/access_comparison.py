@@ -3,6 +3,7 @@
 import re
 import tempfile
 from collections.abc import Callable
+from contextlib import chdir
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +11,7 @@ import pandas as pd
 
 from fedslice.common.cluster import require_resources, start_ray
 from fedslice.common.errors import UserError
-from fedslice.common.storage import atomic_path, check_results_folder, results_folder
+from fedslice.common.storage import atomic_path
 from fedslice.common.tables import write_csv
 from fedslice.envs.randomness import Episode, Purpose
 from fedslice.envs.simulator import Simulator
@@ -48,16 +49,13 @@ def compare(
 ) -> Comparison:
     """Run the trials that `out` still lacks, then write the tables, the figures and the report."""
     _check(plan)
-    check_results_folder(out, _OWN_FILES, resume=resume, force=force)
-    if resume and (out / PLAN_FILE).exists():
-        plan.check_resumes(out / PLAN_FILE)
     folders = {trial: _trial_folder(out.absolute(), trial) for trial in plan.trials()}
-    if force or not all(folder.exists() for folder in folders.values()):
-        start_ray(address)
-        require_resources({"CPU": 1}, "a trial")
-    with results_folder(out, _OWN_FILES, resume=resume, force=force):
-        plan.save(out / PLAN_FILE)
-        if not all(folder.exists() for folder in folders.values()):
+    with plan.claim(out, _OWN_FILES, resume=resume, force=force) as begin:
+        if runs_trials := force or not all(folder.exists() for folder in folders.values()):
+            start_ray(address)
+            require_resources({"CPU": 1}, "a trial")
+        begin()
+        if runs_trials:
             _run_missing(plan, folders, progress)
         _gather(folders, out)
         comparison = load_comparison(out)
@@ -108,7 +106,7 @@ def run_trial(plan: Plan, trial: Trial, scratch: Path) -> Path:
     else:
         ready = open_policy(name, simulator)
         rows = evaluate(ready.policy, simulator, tests).episodes
-        rows["tuned"] = " ".join(f"{key}={value:g}" for key, value in ready.tuned.items())
+        rows["tuned"] = " ".join(f"{key}={value}" for key, value in ready.tuned.items())
     rows.insert(0, "episode", list(trial.episodes))
     rows.to_csv(kept / RESULTS_FILE, index=False)
     return kept
@@ -131,16 +129,18 @@ def _run_missing(
     from ray import tune
     from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
-    from fedslice.scripts.sweeps import fit_quietly, reporting
+    from fedslice.scripts.sweeps import cause_of, fit_quietly, reporting
 
     here = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=False)
     shelf_class: Any = ray.remote(_Shelf)
     shelf = shelf_class.options(num_cpus=0, scheduling_strategy=here).remote()
+    start = Path.cwd()
     missing = [trial for trial, folder in folders.items() if not folder.exists()]
 
     def trainable(config: dict[str, int]) -> None:
         trial = missing[config["trial"]]
-        with tempfile.TemporaryDirectory() as scratch:
+        # Tune moves to a folder of its own, where a user's policy would miss its files.
+        with tempfile.TemporaryDirectory() as scratch, chdir(start if start.is_dir() else scratch):
             kept = run_trial(plan, trial, Path(scratch))
             files = {file.name: file.read_bytes() for file in kept.iterdir()}
         ray.get(shelf.store.remote(folders[trial], files))
@@ -163,7 +163,7 @@ def _run_missing(
                 trial = missing[result.config["trial"]]
                 raise UserError(
                     f"{trial.method} at {trial.devices} devices failed; the finished trials are "
-                    f"kept for --resume. {getattr(result.error, 'cause', result.error)!r}"
+                    f"kept for --resume. {cause_of(result.error)}"
                 )
     if count()[0] < len(folders):
         raise KeyboardInterrupt  # which Tune caught, to stop its trials

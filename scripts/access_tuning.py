@@ -9,16 +9,15 @@ import pandas as pd
 
 from fedslice.common.cluster import require_resources, start_ray
 from fedslice.common.errors import UserError
-from fedslice.common.storage import check_results_folder, results_folder
 from fedslice.common.tables import write_csv
 from fedslice.envs.simulator import Simulator
-from fedslice.policies.ddqn.recipe import make_recipe
+from fedslice.policies.runs import plan_run
 from fedslice.policies.search_space import Sweep
 
 if TYPE_CHECKING:
     from ray.tune import Tuner
 
-_OWN_FILES = _SWEEP_FILE, TABLE_FILE, _EXPERIMENT = "sweep.json", "trials.csv", "trials"
+_OWN_FILES = _, TABLE_FILE, _EXPERIMENT = "sweep.json", "trials.csv", "trials"
 _ROUNDS_BETWEEN_SAVES = 5
 
 
@@ -36,21 +35,16 @@ def run_sweep(
     On a cluster of several machines, `out` must be on a disk that they share, as Tune requires.
     """
     Simulator(sweep.scenario)
-    check_results_folder(out, _OWN_FILES, resume=resume, force=force)
-    if resume and (out / _SWEEP_FILE).exists():
-        sweep.check_resumes(out / _SWEEP_FILE)
-    start_ray(address)
-    require_resources({"CPU": 1 + sweep.runners}, f"a trial with {sweep.runners} runners")
-    from fedslice.scripts.sweeps import fit_quietly
+    with sweep.claim(out, _OWN_FILES, resume=resume, force=force) as begin:
+        start_ray(address)
+        require_resources({"CPU": 1 + sweep.runners}, f"a trial with {sweep.runners} runners")
+        from fedslice.scripts.sweeps import cause_of, fit_quietly
 
-    with results_folder(out, _OWN_FILES, resume=resume, force=force):
-        sweep.save(out / _SWEEP_FILE)
+        begin()
         results = fit_quietly(_tuner(sweep, out.absolute(), progress))
         if results.errors:
             error = results.errors[0]
-            raise UserError(
-                f"a trial failed; go on with --resume. {getattr(error, 'cause', error)!r}"
-            )
+            raise UserError(f"a trial failed; go on with --resume. {cause_of(error)}")
         if results.num_terminated < _trial_count(sweep):
             raise KeyboardInterrupt  # which Tune caught, to save its state
         table = pd.DataFrame([_row(sweep, result) for result in results])
@@ -84,14 +78,9 @@ def _search_space(sweep: Sweep) -> dict[str, Any]:
         "loguniform": lambda ends: tune.loguniform(*ends),
     }
     varied = {name: draw[each.way()[0]](sweep.values(name)) for name, each in sweep.search.items()}
-    config = (
-        FDRLConfig()
-        .training(**make_recipe(sweep.train).model_dump() | varied)
-        .environment(env_config={"scenario": sweep.scenario.model_dump(mode="json")})
-        .env_runners(num_env_runners=sweep.runners)
-        .evaluation(evaluation_interval=1)
-        .debugging(seed=sweep.seed)
-    )
+    run = plan_run(sweep.scenario, sweep.train, seed=sweep.seed)
+    config = FDRLConfig.for_run(run).training(**varied).evaluation(evaluation_interval=1)
+    config.env_runners(num_env_runners=sweep.runners)
     return dict(config.to_dict())
 
 

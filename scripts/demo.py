@@ -9,7 +9,7 @@ import typer
 
 from fedslice.common.errors import UserError
 from fedslice.common.storage import refuse_overwrite
-from fedslice.scripts.access_commands import print_methods
+from fedslice.scripts.experiment_commands import print_methods
 from fedslice.scripts.latency_commands import print_run, stage_bars
 from fedslice.scripts.terminal import (
     Address,

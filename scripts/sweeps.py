@@ -42,3 +42,9 @@ def fit_quietly(tuner: tune.Tuner) -> Any:
             return tuner.fit()
     finally:
         logger.setLevel(level)
+
+
+def cause_of(error: Exception) -> str:
+    """What a trial raised, without the traceback that Ray wraps around it."""
+    cause = getattr(error, "cause", error)
+    return f"{type(cause).__name__}: {cause}"

@@ -2,7 +2,7 @@
 preset: paper
 devices: 2000
 area_m: [2000, 1300]
-sites: {layout: random, count: 125, positions_m: []}
+sites: {layout: random, count: 125}
 radio: {model: umi, power_dbm: 44, bandwidth_mhz: 100, carrier_ghz: 3.5}
 mobility: {model: waypoints, speed_mps: [0.5, 10]}
 spread: {slices_per_station: 4, core_mbps_per_mhz: 4}

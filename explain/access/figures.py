@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from fedslice.explain.access.labels import METRICS, method_colour
-from fedslice.explain.access.statistics import summarise
+from fedslice.explain.access.statistics import played_in_full, summarise
 from fedslice.explain.web.plots import PALETTE
 from fedslice.policies.comparison import Comparison
 
@@ -25,6 +25,13 @@ _BY_DEVICES = {
     "figure8-efficiency": ("efficiency", "Communication efficiency"),
     "share-of-bound": ("bound_share", "Reward as a share of what no policy can beat"),
 }
+FIGURE_NAMES = (
+    *_BY_DEVICES,
+    "served-by-service",
+    "learning-curve",
+    "figure3-weights",
+    "figure4-weights-close-up",
+)
 
 
 @dataclass(frozen=True)
@@ -95,6 +102,8 @@ def _by_devices(results: pd.DataFrame, metric: str, styles: dict[str, dict[str, 
     summary, counts = summarise(results, metric).sort_values("devices"), results["devices"].unique()
     for method, style in styles.items():
         rows = summary[summary["method"] == method]
+        if rows.empty:
+            continue
         axes.plot(rows["devices"], rows["iqm"], **style)
         axes.vlines(rows["devices"], rows["low"], rows["high"], style["color"], lw=1, alpha=0.6)
     axes.set_xticks(counts)
@@ -103,7 +112,8 @@ def _by_devices(results: pd.DataFrame, metric: str, styles: dict[str, dict[str, 
 
 def _served_by_service(comparison: Comparison) -> Figure:
     figure, axes = _axes("", "Slots in which a device is served")
-    results, methods = comparison.results, list(comparison.plan.methods)
+    results = played_in_full(comparison.results)
+    methods = list(results["method"].unique())
     loaded = results[results["devices"] == results["devices"].max()].groupby("method")
     services = comparison.plan.scenario.services
     width = 0.8 / len(services)

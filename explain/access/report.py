@@ -7,13 +7,20 @@ from pathlib import Path
 import pandas as pd
 
 from fedslice.common.storage import atomic_path
-from fedslice.explain.access.figures import plates
+from fedslice.explain.access.figures import FIGURE_NAMES, plates
 from fedslice.explain.access.labels import METRICS
 from fedslice.explain.access.statistics import paired_differences, summarise
 from fedslice.explain.web.render import asset, render
 from fedslice.policies.comparison import Comparison
 
-REPORT_FILES = REPORT_FILE, _FIGURES = "report.html", "figures"
+REPORT_FILE, _FIGURES = "report.html", "figures"
+REPORT_FILES = (REPORT_FILE, *(f"{_FIGURES}/{name}.p[nd][gf]" for name in FIGURE_NAMES))
+_LEADS = {
+    "efficiency": "efficiency",
+    "reward": "reward",
+    "throughput_mbps": "throughput",
+    "served_share": "served share",
+}
 
 
 @dataclass(frozen=True)
@@ -55,21 +62,15 @@ def tables(comparison: Comparison) -> list[ResultTable]:
         f"served_share_{each.name}": f"Served share of {each.name}"
         for each in plan.scenario.services
     }
-    leads = [
-        _table(
-            f"Lead of {plan.methods[0]} in {name}, %",
-            comparison,
-            paired_differences(results, metric, plan.methods[0]),
-            "+.2f",
-        )
-        for metric, name in (("efficiency", "efficiency"), ("throughput_mbps", "throughput"))
-        if len(plan.methods) > 1
-    ]
-    metrics = METRICS | served
+    metrics, led = METRICS | served, dict(_LEADS)
     if plan.scenario.objective == "efficiency" and not plan.scenario.served_bonus:
-        del metrics["reward"]  # which is the efficiency again
-    return leads + [
-        _table(title, comparison, summarise(results, metric)) for metric, title in metrics.items()
+        del metrics["reward"], led["reward"]  # which is the efficiency again
+    first, found = plan.methods[0], []
+    for metric, name in led.items() if len(plan.methods) > 1 else ():
+        leads = paired_differences(results, metric, first)
+        found.append(_table(f"Lead of {first} in {name}, %", comparison, leads, "+.2f"))
+    return found + [
+        _table(title, comparison, summarise(results, m)) for m, title in metrics.items()
     ]
 
 
@@ -79,7 +80,10 @@ def _table(
     largest = figures.iloc[:, 2].abs().max()
     style = style or (",.0f" if largest >= 1000 else ".1f" if largest >= 30 else ".3f")
     cells = {
-        (method, devices): (f"{value:{style}}", f"{low:{style}} to {high:{style}}")
+        (method, devices): (
+            f"{value:{style}}",
+            "" if pd.isna(low) else f"{low:{style}} to {high:{style}}",
+        )
         for method, devices, value, low, high in figures.itertuples(index=False)
     }
     rows = {

@@ -11,6 +11,7 @@ from scipy import stats
 from fedslice.common.arrays import FloatArray, IntArray
 
 _RESAMPLES = 2000
+FEWEST_EPISODES = 5  # with fewer, such an interval holds far less than 95%, and is left out as NaN
 
 
 def interquartile_mean(scores: FloatArray) -> FloatArray:
@@ -18,14 +19,32 @@ def interquartile_mean(scores: FloatArray) -> FloatArray:
     return np.asarray(stats.trim_mean(scores.reshape(*scores.shape[:-2], -1), 0.25, axis=-1))
 
 
+def played_in_full(results: pd.DataFrame) -> pd.DataFrame:
+    played = results.groupby(["method", "devices"])["episode"].transform("nunique")
+    return results[played == results["episode"].nunique()]
+
+
+def played_by_all(results: pd.DataFrame) -> pd.DataFrame:
+    players = results.groupby(["episode", "devices"])["method"].transform("nunique")
+    return results[players == results["method"].nunique()]
+
+
 def summarise(results: pd.DataFrame, metric: str) -> pd.DataFrame:
-    """Columns: method, devices, iqm, low, high."""
+    """Columns: method, devices, iqm, low, high.
+
+    A method that skipped episodes is left out, since their luck outweighs its lead.
+    """
+    results = results if metric == "decision_ms" else played_in_full(results)
     rows = []
     for key, table in _tables(results, metric).items():
         scores, draws = table.to_numpy(), np.random.default_rng(0)
         resampled = _resample(scores, _drawn(scores.shape[1], draws), draws)
         rows.append(
-            (*key, float(interquartile_mean(scores)), *_interval(interquartile_mean(resampled)))
+            (
+                *key,
+                float(interquartile_mean(scores)),
+                *_interval(interquartile_mean(resampled), scores),
+            )
         )
     return pd.DataFrame(rows, columns=["method", "devices", "iqm", "low", "high"])
 
@@ -45,7 +64,7 @@ def paired_differences(results: pd.DataFrame, metric: str, reference: str) -> pd
         draws = np.random.default_rng(0)
         episodes = _drawn(ours.shape[1], draws)
         resampled = _percent(_resample(ours, episodes, draws), _resample(theirs, episodes, draws))
-        rows.append((method, devices, float(_percent(ours, theirs)), *_interval(resampled)))
+        rows.append((method, devices, float(_percent(ours, theirs)), *_interval(resampled, ours)))
     return pd.DataFrame(rows, columns=["method", "devices", "percent", "low", "high"])
 
 
@@ -70,5 +89,7 @@ def _percent(ours: FloatArray, theirs: FloatArray) -> FloatArray:
     )
 
 
-def _interval(resampled: FloatArray) -> list[float]:
+def _interval(resampled: FloatArray, scores: FloatArray) -> list[float]:
+    if scores.shape[1] < FEWEST_EPISODES:
+        return [np.nan, np.nan]
     return list(np.percentile(resampled, [2.5, 97.5]))

@@ -24,7 +24,10 @@ class EventA3(Policy):
         "trigger_slots": (0, 1, 2),
     }
 
-    def __init__(self, hysteresis_db: float = 3, trigger_slots: float = 0) -> None:
+    def __init__(
+        self, hysteresis_db: float = 3, trigger_slots: float = 0, floor_db: float = -np.inf
+    ) -> None:
+        self._floor = 10 ** (floor_db / 10)
         self._margin = 10 ** (hysteresis_db / 10)
         self._trigger_slots = trigger_slots
 
@@ -42,7 +45,21 @@ class EventA3(Policy):
         # Shifted above zero, or a wait would make a costly handoff look better.
         dearest = observation.scenario.handoff_cost.both
         pay = options.immediate_value() + dearest / (1 + options.wait_slots)
-        return _choose_in_turn(observation.network, options, now.turn_order, stays, pay)
+        sinr = np.take_along_axis(now.sinr, options.station, axis=-1)
+        suitable = options._replace(allowed=options.allowed & (sinr >= self._floor))
+        return _choose_in_turn(observation.network, suitable, now.turn_order, stays, pay)
+
+
+class EventA3WithFloor(EventA3):
+    """Also keeps devices off stations under a least SINR, as Qqualmin of TS 38.304 does.
+
+    Under load that saves the bandwidth which the cell edge would waste.
+    """
+
+    grid: ClassVar[Mapping[str, Sequence[float]]] = {
+        "hysteresis_db": (0, 6),
+        "floor_db": (-20, -3, 0, 1.5, 3, 4.5, 6, 7.5, 9, 12),
+    }
 
 
 @compiled

@@ -1,12 +1,13 @@
 """Playing training episodes, and turning them into transitions."""
 
+import itertools
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from fedslice.common.arrays import BoolArray, FloatArray, IntArray
-from fedslice.envs.candidates import UNSERVED
+from fedslice.envs.candidates import UNSERVED, Candidates, gain_weights, list_candidates
 from fedslice.envs.randomness import Episode, Purpose
 from fedslice.envs.simulator import Observation, Simulator
 from fedslice.policies.ddqn.policy import LearnedPolicy
@@ -43,21 +44,48 @@ class Explorer:
     def seek(self, slot: int, actions: IntArray | None = None) -> None:
         """Go to this slot of the run, by the given actions or else with no device served."""
         scenario, worlds = self.simulator.scenario, self._recipe.num_envs_per_env_runner
-        played, into = divmod(slot, scenario.slots)
-        numbers = range(played * worlds, (played + 1) * worlds)
-        self.simulator.reset(
-            [Episode(Purpose.TRAINING, self._seed, n, self._runner) for n in numbers]
-        )
-        idle = np.full((into, worlds, scenario.devices), UNSERVED, dtype=np.int16)
+        self.simulator.reset(self._episodes(slot))
+        idle = np.full((slot % scenario.slots, worlds, scenario.devices), UNSERVED, dtype=np.int16)
         self.slot, self._actions = slot, list(idle if actions is None else actions)
         self._coming: IntArray | None = None  # the next slot's actions, once chosen
         for action in self._actions:
             self.simulator.step(action)
 
+    def _episodes(self, slot: int) -> list[Episode]:
+        worlds = self._recipe.num_envs_per_env_runner
+        first = slot // self.simulator.scenario.slots * worlds
+        return [
+            Episode(Purpose.TRAINING, self._seed, first + w, self._runner) for w in range(worlds)
+        ]
+
     def install_best_scheme(self) -> None:
         """The coming slot will follow the third party's scheme, with no exploration."""
         seen = self.simulator.observation
         self._coming = self._policy.choose(seen, self._values(seen), jointly=True)
+
+    def typical_candidates(self) -> Candidates:
+        """A fair sample of the load, on which to value the services.
+
+        Rounds tend to end with episodes. Where the load changes within one, its first slot
+        would be no fair sample, so a random slot of the episode just played stands in.
+        """
+        simulator, seen, scenario = (
+            self.simulator,
+            self.simulator.observation,
+            self.simulator.scenario,
+        )
+        changes = (
+            scenario.traffic.arriving_share or scenario.traffic.leaving_share or scenario.outages
+        )
+        if seen.conditions.slot or not changes:
+            return seen.candidates
+        draws = np.random.default_rng([_NOISE_STREAM, self._seed, self._runner, self.slot, 1])
+        slots = simulator.conditions(self._episodes(max(self.slot - 1, 0)))
+        now = next(itertools.islice(slots, int(draws.integers(scenario.slots)), None))
+        weights = gain_weights(scenario)
+        return list_candidates(
+            seen.network, now, seen.attachment, scenario.candidate_stations, weights
+        )
 
     def play(self, slots: int) -> Fragment:
         simulator, steps = self.simulator, []

@@ -12,7 +12,7 @@ from pydantic import BaseModel, ValidationError
 from safetensors import SafetensorError
 
 from fedslice.common.errors import UserError
-from fedslice.common.storage import atomic_path, check_format_version, refuse_overwrite
+from fedslice.common.storage import atomic_path, check_format_version
 from fedslice.envs.scenario import Scenario
 from fedslice.envs.traffic import device_services
 from fedslice.policies.checkpoints import POLICY_FILE, verify_checksums, write_checksums
@@ -89,7 +89,8 @@ class StoredPolicy:
         """Write that one network as a policy of its own, and as `module.safetensors` for torch."""
         networks = self.networks([self._owner(device, service)])
         card = self.card.model_copy(update={"shape": networks.shape})
-        refuse_overwrite(folder, force=False)
+        if folder.exists() and (folder.is_file() or any(folder.iterdir())):
+            raise UserError(f"{folder} already exists; choose another path")
         with atomic_path(folder) as draft:
             draft.mkdir()
             StoredPolicy(card, networks.state_dict()).write(draft)
@@ -101,7 +102,7 @@ class StoredPolicy:
         owners = self.card.shape.owners
         if (device is None) == (service is None):
             raise UserError("name either a device or a service type")
-        if owners == 1:
+        if owners == 1 and (service is None or service in self.card.services):
             return 0
         if device is None:
             if self.card.recipe.method == "dac":

@@ -13,6 +13,7 @@ from fedslice.policies.ddqn.recipe import Recipe, make_recipe
 from fedslice.policies.rllib.learner import StackedLearner
 from fedslice.policies.rllib.module import StackedQModule
 from fedslice.policies.rllib.runner import BatchedRunner
+from fedslice.policies.runs import Run
 
 
 class FDRLConfig(AlgorithmConfig):
@@ -43,6 +44,11 @@ class FDRLConfig(AlgorithmConfig):
         # There are no connectors whose states runners would have to exchange.
         self._dont_auto_sync_env_runner_states = True
         self.merge_env_runner_states = self.broadcast_env_runner_states = False
+
+    @classmethod
+    def for_run(cls, run: Run) -> Self:
+        config = cls().training(**run.recipe.model_dump()).debugging(seed=run.seed)
+        return config.environment(env_config={"scenario": run.scenario.model_dump(mode="json")})
 
     def training(self, **settings: Any) -> Self:
         for name, value in settings.items():

@@ -122,10 +122,9 @@ class BatchedRunner(EnvRunner, Checkpointable):
 
     def aggregate_vertically(self) -> Valuation:
         """Services are valued on their gains, since Q already has the last prices in it."""
-        seen = self.simulator.observation
         self.explorer.install_best_scheme()
-        reports, _ = write_reports(seen.candidates, seen.candidates.gain)
-        scenario = seen.scenario
+        options, scenario = self.explorer.typical_candidates(), self.simulator.scenario
+        reports, _ = write_reports(options, options.gain)
         return self._third_party.value(reports, device_services(scenario), len(scenario.services))
 
     def get_metrics(self) -> Any:

@@ -9,6 +9,7 @@ from typing import Annotated
 
 import typer
 
+from fedslice.common.errors import UserError
 from fedslice.scripts.bench.measure import Race, Timing
 from fedslice.scripts.terminal import AsJson, print_json, print_table, progress_bar
 
@@ -56,11 +57,22 @@ def bench(
 ) -> None:
     """Time fedslice beside its peers, and every command on small and large inputs."""
     chosen, found = names or list(Benchmark), list[Race | Timing]()
+    failures = []
     with progress_bar("benchmarks") as progress:
         for done, name in enumerate(chosen):
             progress(done, len(chosen))
-            found += run_benchmark(name, repeats, peers)
+            try:
+                for result in run_benchmark(name, repeats, peers):
+                    found.append(result)
+            except UserError as error:  # the others are still worth having
+                failures.append(str(error))
         progress(len(chosen), len(chosen))
+    _print(found, repeats, as_json=as_json)
+    if failures:
+        raise UserError("\n".join(failures))
+
+
+def _print(found: list[Race | Timing], repeats: int, *, as_json: bool) -> None:
     races = [each for each in found if isinstance(each, Race)]
     timings = [each for each in found if isinstance(each, Timing)]
     if as_json:

@@ -150,6 +150,7 @@ def test_tracks_in_degrees_keep_their_place(tmp_path):
         ("time,lat,lon\n0,13.40,52.52\n9,13.41,52.53\n", "swapped"),
         ("time,x,y\n01/02/2024 10:00,0,0\n", "row 2, column 'time'"),
         ("time,x,y\n45365.41666,0,0\n45365.41672,9,9\n", "spreadsheet's day number"),
+        ("time(min),x,y\n0,0,0\n1,9,9\n", "is in min"),
         ("x,y\n0,0\n", "needs a column `time`"),
         ("time,x,y\n0,0,0\n1e9,1,1\n", "limit"),
         ("car,time,x,y\na,0,0,0\nb,0,9,9\na,1,1,1\nb,1,8,8\n", "repeats a time"),

@@ -51,6 +51,7 @@ def test_paths_in_a_file_start_from_its_folder(tmp_path):
         ("outages=[{stations: [4], start_slot: 1, end_slot: 2}]", "outages.0.stations: .* 0 to 3"),
         ("sites.file=nowhere.csv", "sites.file: cannot read .*nowhere.csv"),
         ("registration={slices: [{limits: {cpu: 1}}]}", "registration: without a model"),
+        ("sites.count=9", "sites: .*a count with the layout"),
         ("devices", "KEY=VALUE"),
     ],
 )
@@ -93,3 +94,14 @@ def test_hexagonal_stations_are_equally_far_from_their_neighbours():
     assert ((layout.stations_m > 0) & (layout.stations_m < layout.area_m)).all()
     np.testing.assert_allclose(distances[:, 1], distances[0, 1])
     assert np.isclose(distances[:, 6], distances[0, 1]).mean() > 0.5
+
+
+def test_a_new_layout_replaces_the_former_and_none_is_ignored():
+    two = {"sites.positions_m": [[0, 0], [900, 0]]}
+    with pytest.raises(UserError, match="positions_m needs `listed`"):
+        load_scenario("city", two)
+    assert (
+        len(Simulator(load_scenario("city", two | {"sites.layout": "listed"})).layout.stations_m)
+        == 2
+    )
+    assert len(Simulator(load_scenario("paper", {"sites.layout": "random"})).layout.stations_m) == 4

@@ -181,3 +181,13 @@ def test_a_wrapper_that_the_runner_would_bypass_is_refused():
 def test_a_bad_configuration_is_refused(change, message):
     with pytest.raises(UserError, match=message):
         change(small()).build_algo()
+
+
+def test_prices_see_the_load_of_devices_that_arrive_late():
+    crowd = {"devices": 200, "slots": 40, "traffic": {"arriving_share": 1}}
+    algorithm = small(crowd, method="fdrl-priced").build_algo()
+    for _ in range(
+        6
+    ):  # each vertical step falls on an episode's first slot, when one device is there
+        result = algorithm.train()
+    assert result["federation"]["price_1"] > 0.2

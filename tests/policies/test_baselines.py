@@ -5,7 +5,7 @@ from fedslice.common.errors import UserError
 from fedslice.envs.loading import load_scenario
 from fedslice.envs.randomness import Purpose, episodes_for
 from fedslice.envs.simulator import Simulator
-from fedslice.policies.baselines.a3 import EventA3
+from fedslice.policies.baselines.a3 import EventA3, EventA3WithFloor
 from fedslice.policies.baselines.gac import MostFreeBandwidth
 from fedslice.policies.catalogue import open_policy, tune
 from fedslice.policies.evaluation import play
@@ -87,9 +87,18 @@ def test_tuning_picks_the_best_setting_and_never_sees_a_test_episode():
         ("runs/none", "not a folder"),
         ("no_module:Thing", "cannot import"),
         ("json:JSONDecoder", "not a subclass"),
+        ("fedslice.policies.policy:Policy", "needs a method act"),
+        ("fedslice.policies.ddqn.policy:LearnedPolicy", "missing .*networks"),
         (".", "holds no fedslice policy"),
     ],
 )
 def test_a_name_that_is_no_policy_is_refused(name, message):
     with pytest.raises(UserError, match=message):
         open_policy(name, Simulator(load_scenario("paper")))
+
+
+def test_a_floor_keeps_a3_off_weak_stations():
+    simulator = Simulator(load_scenario("paper", {"slots": 10}))
+    for step in play(EventA3WithFloor(floor_db=6), simulator, EPISODES):
+        sinr = np.take_along_axis(step.seen.conditions.sinr, step.outcome.station[..., None], -1)
+        assert 6 <= 10 * np.log10(sinr[step.outcome.served].min()) < 9

@@ -121,10 +121,10 @@ def test_the_audit_passes_with_arrivals_outages_and_registration_waits(policy, t
 
 def test_slice_kpis_agree_with_the_trace(tmp_path):
     scenario = prepare_scenario("paper", {"slots": 20})
-    evaluate_policy("gac", scenario, 2, trace=tmp_path / "trace.parquet", kpis=tmp_path / "kpis")
+    evaluate_policy("gac", scenario, 2, trace=tmp_path / "trace.parquet", kpis=tmp_path)
     trace, kpis = (
         pd.read_parquet(tmp_path / "trace.parquet"),
-        pd.read_csv(tmp_path / "kpis/slice-3.csv"),
+        pd.read_csv(tmp_path / "slice-3.csv"),
     )
     rows = trace[trace["slice"] == 3]
     sinr_db = pd.Series([row.sinr_db[row.station] for row in rows.itertuples()], rows.index)

@@ -26,7 +26,8 @@ def test_train_evaluate_and_resume_from_a_printed_scenario(fedslice, tmp_path):
     assert (first["rounds"], first["device_updates"], first["device_steps"]) == (2, 600, 1200)
     assert "--resume or --force" in fedslice.error(*train, cwd=tmp_path)
     assert "seed = 0, not 1" in fedslice.error(*train, "--resume", "--seed", 1, cwd=tmp_path)
-    more = fedslice.json(*train, "--rounds", 3, "--resume", cwd=tmp_path)
+    fedslice.json(*train, "--rounds", 3, "--resume", cwd=tmp_path)
+    more = fedslice.json(*train, "--resume", cwd=tmp_path)
     assert (more["rounds"], more["device_updates"]) == (3, 900)
     assert pd.read_csv(tmp_path / "run/curve.csv")["round"].tolist() == [1, 2, 3]
 
@@ -121,7 +122,8 @@ def test_compare_takes_a_users_policy_and_resumes(fedslice, tmp_path):
     results = pd.read_csv(tmp_path / "c/results.csv")
     assert results.groupby("method").size()[methods.split(",")].tolist() == [12, 12, 6, 2, 6]
     assert (results["bound_share"] <= 1 + 1e-9).all()
-    assert len(summary["efficiency"]) == 10
+    assert len(summary["efficiency"]) == 8  # milp played fewer episodes, so it has only leads
+    assert len(summary["lead_percent"]) == 8
     alone = evaluate_policy(
         tmp_path / "c/trials/fdrl-9-seed1",
         prepare_scenario("paper", {"slots": 10, "devices": 9}),
@@ -133,6 +135,9 @@ def test_compare_takes_a_users_policy_and_resumes(fedslice, tmp_path):
         assert (tmp_path / f"c/figures/{figure}.pdf").read_bytes().startswith(b"%PDF")
     assert "Served share of broadband" in (tmp_path / "c/report.html").read_text()
 
+    (tmp_path / "other/trials").mkdir(parents=True)
+    assert "move it" in fedslice.error(*compare[:-1], "other", "--force", cwd=tmp_path)
+
     kept = tmp_path / "c/trials/fdrl-6-seed0/results.csv"
     written_at = kept.stat().st_mtime_ns
     shutil.rmtree(tmp_path / "c/trials/a3-9-from0")
@@ -140,3 +145,11 @@ def test_compare_takes_a_users_policy_and_resumes(fedslice, tmp_path):
     assert kept.stat().st_mtime_ns == written_at
     again = pd.read_csv(tmp_path / "c/results.csv")
     pd.testing.assert_frame_equal(*(each.drop(columns="decision_ms") for each in (again, results)))
+
+
+def test_a_forced_run_that_cannot_start_loses_nothing(fedslice, trained_run, tmp_path):
+    out = shutil.copytree(trained_run, tmp_path / "run")
+    assert "HOST:PORT" in fedslice.error(
+        "access", "train", "paper", "--out", out, "--force", "--address", "head"
+    )
+    assert StoredPolicy.load(find_policy_folder(out)).card.slots_trained == 1500

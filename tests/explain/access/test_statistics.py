@@ -22,10 +22,16 @@ def test_the_interquartile_mean_ignores_outliers():
 
 
 def test_pairing_uses_only_shared_episodes_and_cancels_their_luck():
-    luck = np.array([100, 300, 150, 900])
-    results = results_of(ours=[1.02 * luck] * 3, theirs=[luck[:3]])
+    luck = np.array([100, 300, 150, 220, 180, 900])
+    results = results_of(ours=[1.02 * luck] * 3, theirs=[luck[:5]])
     (row,) = paired_differences(results, "score", "ours").itertuples()
     assert [row.percent, row.low, row.high] == pytest.approx([2, 2, 2])
+    assert summarise(results, "score")["method"].tolist() == ["ours"]
+
+
+def test_too_few_episodes_give_no_interval():
+    (row,) = summarise(results_of(a=[[1, 2]] * 9), "score").itertuples()
+    assert np.isnan([row.low, row.high]).all()
 
 
 def test_intervals_cover_the_truth_when_seeds_and_episodes_both_vary():
