@@ -59,6 +59,7 @@ def loopback_environment() -> Iterator[None]:
         "PYTHONUSERBASE": site.getuserbase(),
         "RAY_TMPDIR": home,
         "RAY_USAGE_STATS_ENABLED": "0",
+        "RAY_worker_niceness": "0",  # or any busy program starves the workers, and they time out
         "RAY_ENABLE_AUTO_CONNECT": "0",
         "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
     }
