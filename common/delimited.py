@@ -118,9 +118,9 @@ def _read_rows(content: bytes, layout: _Layout, source: str) -> pd.DataFrame:
     frame.index = pd.Index(numbers[~np.isin(numbers, [row.number for row in irregular])])
     frame.columns = pd.Index(layout.header + [""] * (layout.width - len(layout.header)))
     filled = (frame != "").to_numpy(dtype=bool)
-    if (overfull := filled[:, len(layout.header) :].any(axis=1)).any():
+    if len(overfull := np.flatnonzero(filled[:, len(layout.header) :].any(axis=1))):
         raise UserError(
-            f"{source}, row {frame.index[overfull][0]}: it has more cells than the header has names"
+            f"{source}, row {frame.index[overfull[0]]}: it has more cells than the header has names"
         )
-    keep = filled.any(axis=0) | (frame.columns != "")
-    return frame.iloc[filled.any(axis=1), keep]
+    columns = np.flatnonzero(filled.any(axis=0) | (frame.columns != ""))
+    return frame.iloc[np.flatnonzero(filled.any(axis=1)), columns]

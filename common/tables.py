@@ -117,7 +117,7 @@ class Table:
     def _read_each(self, name: str) -> FloatArray:
         """Each distinct cell by itself, so that one that is wrong can be named."""
         codes, distinct = self.text(name).factorize()
-        cells = distinct.tolist()
+        cells = list(map(str, distinct.tolist()))
         mark = infer_decimal_mark(cells[:_SAMPLE_CELLS]) or self.decimal_mark
         values = np.empty(len(cells))
         first_by_size: dict[bool, str] = {}
@@ -135,7 +135,7 @@ class Table:
                 where = self.locate(int(np.argmax(codes == code)), name)
                 raise UserError(f"{where}: {error}") from None
             values[code] = quantity.value
-        return values[codes]
+        return np.take(values, codes)
 
 
 def name_key(name: str) -> str:
