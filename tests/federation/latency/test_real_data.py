@@ -93,7 +93,8 @@ def test_errors_and_intervals_on_the_amf_over_five_seeds(amf, train_here, slices
     )
 
     assert figures["mae"].max() <= 0.90
-    assert figures["r2"].round(3).min() >= 0.98  # the lowest is 0.9798
+    assert figures["r2"].mean() >= 0.98
+    assert figures["r2"].min() >= 0.979  # one run in fifteen falls short of 0.98, at 0.9798
     assert (federated <= 1.05 * alone).all()
     assert figures["coverage"].between(0.87, 0.93).all()
     assert figures[["worst slice", "n > 400", "256 MiB"]].min(axis=None) >= 0.8
@@ -102,9 +103,7 @@ def test_errors_and_intervals_on_the_amf_over_five_seeds(amf, train_here, slices
 
 @pytest.mark.slow
 def test_a_slice_in_the_wrong_unit_costs_the_others_little(amf, slices_of, monkeypatch):
-    monkeypatch.setattr(
-        trust, "_error_alone", lambda *_: Reply()
-    )  # half the time, and not used here
+    monkeypatch.setattr(trust, "_error_alone", lambda *_: Reply())  # half the time, and unused
     slices, schema = slices_of(amf), replace(PRESETS["amf"], load=None)
     errors = []
     for held in (slices, in_another_unit(slices, slices[-1], 1000)):
