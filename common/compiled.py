@@ -1,7 +1,7 @@
 """Compiling the loops that numpy cannot vectorise."""
 
 from collections.abc import Callable, Iterator
-from typing import ParamSpec, TypeVar, cast
+from typing import Any, ParamSpec, TypeVar, cast
 
 import numba
 import numpy as np
@@ -24,5 +24,6 @@ def inlined(function: Callable[_Arguments, _Result]) -> Callable[_Arguments, _Re
 
     That spares them numba's counting of references, which would cost more than their work.
     """
-    jitted = numba.njit(cache=True, error_model="numpy", forceinline=True, _nrt=False)(function)
+    uncounted: dict[str, Any] = {"_nrt": False}
+    jitted = numba.njit(cache=True, error_model="numpy", forceinline=True, **uncounted)(function)
     return cast(Callable[_Arguments, _Result], jitted)

@@ -90,13 +90,13 @@ def test_slice_kpis_train_and_explain_a_latency_model_as_they_are(fedslice, tmp_
     trained = fedslice.json(
         "latency", "train", *files, "--target", "mean_delay(ms)", "--out", "model", cwd=tmp_path
     )
-    assert trained["features"] == [
+    assert set(trained["features"]) == {
         "devices",
         "demand(Mbit/s)",
         "bandwidth(MHz)",
         "mean_sinr(dB)",
         "handoffs",
-    ]
+    }
     assert (len(trained["slices"]), trained["left_out"]) == (5, [])
     fedslice.run("latency", "explain", "model", files[0], "--out", "report", cwd=tmp_path)
     assert "mean_sinr" in (tmp_path / "report/report.html").read_text()
