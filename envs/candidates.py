@@ -14,6 +14,7 @@ UNSERVED = 0  # the candidate that every device always has
 NO_PAIR = -1  # as a slice or station index
 HANDOFF_KINDS = ("none", "slice", "station", "both")
 
+_SERVED_GAIN = 20.0
 _STATION_BITS = 2 ** MAX_STATIONS.bit_length() - 1
 
 
@@ -67,13 +68,13 @@ def candidate_count(network: Network, strongest: int) -> int:
 def gain_weights(scenario: Scenario) -> tuple[float, float, float]:
     """What a served device earns per bit/s/Hz of flow, per Mbit/s of demand, and outright.
 
-    Being served is worth the best spectral efficiency, so that handoff costs keep their scale.
+    Under `served`, handoff costs should do little more than break ties.
     """
     bonus = float(scenario.served_bonus)
     return {
         "efficiency": (1.0, 0.0, bonus),
         "throughput": (0.0, 1.0, bonus),
-        "served": (0.0, 0.0, bonus + scenario.radio.max_spectral_efficiency),
+        "served": (0.0, 0.0, bonus + _SERVED_GAIN),
     }[scenario.objective]
 
 

@@ -61,21 +61,21 @@ def evaluate(
 ) -> Evaluation:
     """Each episode's metrics. Recorders see every step, one episode after another."""
     scenario = simulator.scenario
-    next(play(policy, simulator, episodes[:1]))  # loading compiled code is no part of a decision
     links = scenario.devices * len(simulator.layout.stations_m)
     worlds = 1 if recorders else max(_LINKS_PER_BATCH // links, 1)
     rows, done = [], 0
     for first in range(0, len(episodes), worlds):
         batch = episodes[first : first + worlds]
-        tally, decision_s = Tally(scenario, len(batch)), 0.0
+        tally, decision_s = Tally(scenario, len(batch)), []
         for step in play(policy, simulator, batch):
             tally.add(step.seen, step.outcome, policy)
-            decision_s += step.decision_s
+            decision_s.append(step.decision_s)
             for record in recorders:
                 record(step)
             done += len(batch)
             if progress:
                 progress(done, len(episodes) * scenario.slots)
-        decision_ms = np.full(len(batch), 1e3 * decision_s / (len(batch) * scenario.slots))
+        # The first slot may have loaded compiled code, which is no part of a decision.
+        decision_ms = np.full(len(batch), 1e3 * np.mean(decision_s[1:] or decision_s) / len(batch))
         rows.append(pd.DataFrame(tally.metrics() | {"decision_ms": decision_ms}))
     return Evaluation(pd.concat(rows, ignore_index=True).rename_axis("episode"))

@@ -6,6 +6,7 @@ from functools import partial
 from typing import TypeVar
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from fedslice.common.arrays import FloatArray
 from fedslice.common.errors import UserError
@@ -39,6 +40,8 @@ Grid = TypeVar("Grid", OccupancyGrid, PairGrids)
 MIN_TRAINING_ROWS = 10
 
 
+# Its matrices are so small that more threads only wait, and make the result depend on their number.
+@threadpool_limits.wrap(1, user_api="blas")  # type: ignore[untyped-decorator]
 def train(
     federation: Federation,
     schema: Schema,

@@ -105,21 +105,13 @@ class Explorer:
             rows = pack(
                 _pick(seen.features, actions[..., None])[:, :, 0],
                 reward - self._recipe.gamma * self._luck(following),
-                _pick(following.features, _best_allowed(self._attainable(values, self._coming))),
+                _pick(following.features, _best_allowed(values)),
             )
             valid = seen.conditions.present & following.conditions.present
             steps.append((rows, valid, outcome.efficiency, outcome.served))
             if simulator.finished:
                 self.seek(self.slot)
         return Fragment(*(np.concatenate(column) for column in zip(*steps, strict=True)))
-
-    def _attainable(self, values: FloatArray, actions: IntArray) -> FloatArray:
-        """Without the pairs that the third party denied, lest a target count on getting them."""
-        if not (self._recipe.mask_denied and self._policy.method.joint):
-            return values
-        return np.where(
-            values > np.take_along_axis(values, actions[..., None], -1), -np.inf, values
-        )
 
     def _values(self, seen: Observation) -> FloatArray:
         return self._policy.values(seen, seen.features)

@@ -25,7 +25,6 @@ class Recipe(Section):
     target_update_slots: PositiveInt = 25
     hidden_units: int = Field(25, ge=1, le=1024)
     immediate_gain: bool = True
-    mask_denied: bool = True
     exploration_noise: NonNegativeFloat = 1
     epsilon: Share = 0
     slots_per_round: PositiveInt = 50
@@ -48,7 +47,6 @@ PAPER_RECIPE: Mapping[str, Any] = {
     "slots_per_round": 2000,
     "target_update_slots": 5,
     "immediate_gain": False,
-    "mask_denied": False,
     "exploration_noise": 0,
     "epsilon": 0.1,
 }

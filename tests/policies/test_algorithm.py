@@ -82,7 +82,9 @@ def test_a_round_with_no_runner_left_is_an_error():
 
 
 def test_the_callback_installs_the_joint_scheme_for_the_next_slot():
-    algorithm = small({"devices": 120}, method="fdrl-priced", exploration_noise=50).build_algo()
+    algorithm = small(
+        {"devices": 120}, method="fdrl-priced", exploration_noise=50, price_scale=0
+    ).build_algo()
     algorithm.train()
     algorithm.train()
     explorer = algorithm.env_runner.explorer

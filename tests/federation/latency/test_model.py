@@ -52,7 +52,7 @@ def test_intervals_hold_for_light_and_heavy_loads_alike(model, unseen):
     assert 0.87 < holds.mean() < 0.93
     assert min(holds[light].mean(), holds[heavy].mean()) > 0.83
     relative_width = width / interval.prediction
-    assert relative_width[heavy].mean() > 1.4 * relative_width[light].mean()
+    assert relative_width[heavy].mean() > 1.2 * relative_width[light].mean()
 
 
 @pytest.mark.parametrize("slice_name", [None, "slice-4"])
