@@ -36,9 +36,9 @@ LARGE_COMMANDS = (
     "access evaluate run city --set devices=1000 --episodes 1",
     "access evaluate run city --set devices=10000 --episodes 1",
     "access train city --set devices=10000 --rounds 1 --out city",
-    f"{_TRAIN} 100k.csv --slices 10 --out model",
-    f"{_TRAIN} million.csv --slices 10 --out million",
-    f"{_TRAIN} 100k.csv --slices 100 --out hundred",
+    f"{_TRAIN} 100k.csv --slices 10 --rounds 500 --out model",
+    f"{_TRAIN} million.csv --slices 10 --rounds 500 --out million",
+    f"{_TRAIN} 100k.csv --slices 100 --rounds 500 --out hundred",
     "latency predict model million.csv --out million-out.csv",
     "latency explain model usual.csv --out report",
 )
