@@ -45,7 +45,7 @@ def stepping(repeats: int, peers: Path) -> list[Race]:
 
 
 def deciding(repeats: int) -> list[Race]:
-    """On `paper` at 50 devices, as `evaluate` plays them: fdrl 16 episodes at once, milp one."""
+    """On `paper` at 50 devices, as `evaluate` plays them: fdrl 16 episodes at once, milp two."""
     scenario = load_scenario("paper")
     ours: list[float] = []
     theirs: list[float] = []

@@ -13,7 +13,7 @@ import ray  # imported first, as a user's script would
 from fedslice.common.cluster import start_ray
 start_ray()
 assert ray.get(ray.remote(lambda: 6 * 7).remote()) == 42
-import time; time.sleep(3)  # Ray's metadata requests come from a helper that starts late
+import time; time.sleep(3)  # Ray's metadata requests come from a process that starts late
 """
 
 
