@@ -1,7 +1,7 @@
 """An outage sends its devices to the AMF all at once. Do the limits that `advise` picks help?
 
 fedslice latency train amf-performance.csv --preset amf --slices 10 --out runs/amf
-python attach_storm.py runs/amf
+python attach_storm.py runs/amf 8    # the SLA, in seconds
 """
 
 import sys
@@ -22,10 +22,7 @@ from fedslice.policies.runs import Run
 from fedslice.policies.training import train
 
 SCENARIO = Path(__file__).with_suffix(".yaml")
-STORM_LOAD, SLA_S = (
-    160,
-    4,
-)  # the background and a slice's part of the storm, and how long they may take
+STORM_LOAD = 160  # the background, and a slice's part of the storm
 LEVEL_SLOTS = 20
 ROUNDS = 12
 
@@ -46,9 +43,9 @@ def recovery(shares: np.ndarray, scenario: Scenario) -> str:
     return f"served {level:.1%} before and {after.min():.1%} at worst, back in {took}"
 
 
-def main(model_folder: Path) -> None:
+def main(model_folder: Path, sla_s: float) -> None:
     model = load_model(model_folder)
-    advice = advise(model, {"n": STORM_LOAD}, SLA_S)
+    advice = advise(model, {"n": STORM_LOAD}, sla_s)
     print("The latency model is synthetic. " * model.synthetic + advice.reason)
     as_written = {"registration.model": model_folder}
     cases = {"tight": as_written}
@@ -64,4 +61,4 @@ def main(model_folder: Path) -> None:
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]))
+    main(Path(sys.argv[1]), float(sys.argv[2]))

@@ -71,6 +71,7 @@ def _styles(methods: tuple[str, ...]) -> dict[str, dict[str, Any]]:
             "color": method_colour(method),
             "marker": marker,
             "ls": line,
+            "zorder": 3 if method == methods[0] else 2,
             **_HOLLOW,
             "label": _text(method),
         }

@@ -29,6 +29,7 @@ _COLOURS = {
     "cac": plots.PURPLE,
     "gac": plots.VERMILLION,
     "a3": plots.BLACK,
+    "a3-floor": "#5D3A9B",
     "greedy": "#777777",
     "milp": "#8C6D00",
 }

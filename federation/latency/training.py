@@ -1,6 +1,7 @@
 """The orchestrator's plan, from the first count of rows to a finished model."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import TypeVar
@@ -40,8 +41,14 @@ Grid = TypeVar("Grid", OccupancyGrid, PairGrids)
 MIN_TRAINING_ROWS = 10
 
 
-# Its matrices are so small that more threads only wait, and make the result depend on their number.
-@threadpool_limits.wrap(1, user_api="blas")  # type: ignore[untyped-decorator]
+@contextmanager
+def _one_blas_thread() -> Iterator[None]:
+    """The matrices are small: more threads only wait, and make results depend on their number."""
+    with threadpool_limits(1, user_api="blas"):
+        yield
+
+
+@_one_blas_thread()
 def train(
     federation: Federation,
     schema: Schema,

@@ -64,7 +64,7 @@ def test_advised_limits_shorten_the_attach_storm(fedslice, tmp_path):
         "amf",
         cwd=tmp_path,
     )
-    printed = run_example("attach_storm", tmp_path, "amf")
+    printed = run_example("attach_storm", tmp_path, "amf", "4")
     seconds = {
         case: int(took)
         for case, took in re.findall(r"^(.*): served .* back in (\d+) s", printed, re.M)
