@@ -61,6 +61,12 @@ def neighbours(name: str, parties: Sequence[str]) -> set[str]:
     return {parties[(position + step) % len(parties)] for step in steps} - {name}
 
 
+def agreed_key(own: X25519PrivateKey, other: bytes, purpose: bytes) -> bytes:
+    """The AES key that the holder of the public key `other` derives as well."""
+    secret = own.exchange(X25519PublicKey.from_public_bytes(other))
+    return HKDF(SHA256(), length=16, salt=None, info=purpose).derive(secret)
+
+
 class Party:
     """One contributor's secrets. Keys come from the system's randomness, never from a seed."""
 
@@ -78,10 +84,7 @@ class Party:
         """Derive a key with each neighbour, given the public keys of all who take part."""
         self._streams = {}
         for other in neighbours(self.name, sorted(public_keys)):
-            secret = self._private_key.exchange(
-                X25519PublicKey.from_public_bytes(public_keys[other])
-            )
-            key = HKDF(SHA256(), length=16, salt=None, info=b"fedslice secure sum").derive(secret)
+            key = agreed_key(self._private_key, public_keys[other], b"fedslice secure sum")
             self._streams[other] = Cipher(algorithms.AES(key), modes.CTR(bytes(16))).encryptor()
 
     def mask(self, words: Words, sum_number: int) -> Words:

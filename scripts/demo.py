@@ -86,10 +86,12 @@ def _compare_access(out: Path, seed: int, *, force: bool) -> dict[str, dict[str,
     with progress_bar("training fdrl") as progress:
         train(Run(scenario=scenario, seed=seed), out, force=force, progress=progress)
     policies: dict[str, str | Path] = {"fdrl": out, "greedy": "greedy", "a3": "a3", "gac": "gac"}
-    means = {}
+    means, bounds = {}, None
     with progress_bar("evaluating") as progress:
         for name, policy in policies.items():
-            report = evaluate_policy(policy, scenario, _EPISODES, seed=seed, bound=True)
-            means[name] = report.evaluation.means()
+            report = evaluate_policy(policy, scenario, _EPISODES, seed=seed, bound=bounds is None)
+            if bounds is None:  # they belong to the episodes, which all the policies share
+                bounds = report.evaluation.episodes["bound"].to_numpy()
+            means[name] = report.evaluation.against(bounds).means()
             progress(len(means), len(policies))
     return means

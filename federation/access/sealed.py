@@ -9,16 +9,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import ray
-from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey, X25519PublicKey
+from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM
-from cryptography.hazmat.primitives.hashes import SHA256
-from cryptography.hazmat.primitives.kdf.hkdf import HKDF
 
 from fedslice.common.arrays import FloatArray, IntArray
 from fedslice.common.errors import UserError
 from fedslice.envs.network import Network
 from fedslice.federation.access.third_party import ThirdParty
 from fedslice.federation.access.vertical import REPORTED_PAIRS, Reports, Valuation
+from fedslice.federation.secure_sum import agreed_key
 
 
 class SealedReports(NamedTuple):
@@ -27,8 +26,7 @@ class SealedReports(NamedTuple):
 
 
 def _cipher(own: X25519PrivateKey, other: bytes) -> AESGCM:
-    secret = own.exchange(X25519PublicKey.from_public_bytes(other))
-    return AESGCM(HKDF(SHA256(), 16, salt=None, info=b"fedslice sealed report").derive(secret))
+    return AESGCM(agreed_key(own, other, b"fedslice sealed report"))
 
 
 class KeyHolder:

@@ -69,14 +69,9 @@ class Explorer:
         Rounds tend to end with episodes. Where the load changes within one, its first slot
         would be no fair sample, so a random slot of the episode just played stands in.
         """
-        simulator, seen, scenario = (
-            self.simulator,
-            self.simulator.observation,
-            self.simulator.scenario,
-        )
-        changes = (
-            scenario.traffic.arriving_share or scenario.traffic.leaving_share or scenario.outages
-        )
+        simulator, seen = self.simulator, self.simulator.observation
+        scenario, traffic = seen.scenario, seen.scenario.traffic
+        changes = traffic.arriving_share or traffic.leaving_share or scenario.outages
         if seen.conditions.slot or not changes:
             return seen.candidates
         draws = np.random.default_rng([_NOISE_STREAM, self._seed, self._runner, self.slot, 1])
