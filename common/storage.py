@@ -54,10 +54,14 @@ def _flush(path: Path) -> None:
         os.close(descriptor)
 
 
+def holds_something(path: Path) -> bool:
+    """Hidden files, such as a killed run's drafts, do not make a folder count as taken."""
+    return any(path.glob("[!.]*")) if path.is_dir() else path.exists()
+
+
 def refuse_overwrite(path: Path, *, force: bool) -> None:
     """Refuse a path that holds something, unless the user asked to overwrite it."""
-    occupied = any(path.iterdir()) if path.is_dir() else path.exists()
-    if occupied and not force:
+    if holds_something(path) and not force:
         raise UserError(f"{path} already exists; choose another path, or add --force to overwrite")
 
 
@@ -83,8 +87,10 @@ def check_format_version(found: object, newest: int, source: Path) -> None:
 
 
 @contextmanager
-def exclusive_folder(folder: Path) -> Iterator[None]:
-    """Keep other runs out of a folder. If it is new and stays empty, it is removed again."""
+def claim_folder(folder: Path, *, resume: bool, force: bool) -> Iterator[None]:
+    """Hold a folder for one run's results. If it is new and stays empty, it is removed again."""
+    if resume and force:
+        raise UserError("give either --resume or --force")
     is_new = not folder.exists()
     try:
         folder.mkdir(parents=True, exist_ok=True)
@@ -96,6 +102,8 @@ def exclusive_folder(folder: Path) -> Iterator[None]:
             fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
             raise UserError(f"another run is writing to {folder}") from None
+        if not (resume or force) and holds_something(folder):
+            raise UserError(f"{folder} already exists; choose another, or add --resume or --force")
         yield
     finally:
         os.close(descriptor)

@@ -13,7 +13,8 @@ from fedslice.common.errors import UserError
 from fedslice.common.storage import (
     atomic_path,
     check_format_version,
-    exclusive_folder,
+    claim_folder,
+    holds_something,
     remove_outputs,
 )
 
@@ -49,19 +50,13 @@ class Description(BaseModel, frozen=True):
         Yields a function to call once nothing can refuse the job any more. Only that touches
         what the folder held, so that a mistaken `--force` loses nothing.
         """
-        if resume and force:
-            raise UserError("give either --resume or --force")
 
         def begin() -> None:
             remove_outputs(folder, *(own if force else ()))
             self.save(folder / own[0])
 
-        with exclusive_folder(folder):
-            if not force and any(folder.glob("[!.]*")):
-                if not resume:
-                    raise UserError(
-                        f"{folder} already exists; choose another, or add --resume or --force"
-                    )
+        with claim_folder(folder, resume=resume, force=force):
+            if resume and holds_something(folder):
                 self._check_resumes(folder / own[0])
             elif force and not (folder / own[0]).exists():
                 for clash in (path for pattern in own for path in folder.glob(pattern)):

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from fedslice.common.cluster import start_ray
 from fedslice.common.errors import UserError
-from fedslice.common.storage import refuse_overwrite, remove_outputs
+from fedslice.common.storage import claim_folder, remove_outputs
 from fedslice.explain.summaries import summarise
 from fedslice.federation.latency.checkpoint import CHECKPOINT_FILE, Checkpoint
 from fedslice.federation.latency.federation import Notify
@@ -45,30 +45,22 @@ def train_latency(
     for all that the user should know: features taken, rows not used, slices left out or lost.
     """
     settings = settings or Settings()
-    _check_destination(out, resume=resume, force=force)
-    checkpoint = Checkpoint(out, resume=resume)
-    data.sources()  # a mistyped path is refused before Ray takes seconds to start
-    start_ray(address)
-    with open_federation(
-        data, settings.seed, secure=settings.secure, quorum=settings.quorum, notify=notify
-    ) as (federation, schema):
-        started = time.perf_counter()
-        model = train(federation, schema, settings, checkpoint=checkpoint, progress=progress)
-        trained = time.perf_counter()
-        advance = partial(progress, "summaries at the slices") if progress else None
-        model = replace(model, summaries=summarise(model, federation, advance, seed=settings.seed))
-        summarised = time.perf_counter()
-    save_model(model, out)
-    remove_outputs(out)  # drafts that a killed run left behind
+    with claim_folder(out, resume=resume, force=force):
+        if resume and (out / MODEL_FILE).exists() and not (out / CHECKPOINT_FILE).exists():
+            raise UserError(f"cannot resume: {out} holds a model, but no {CHECKPOINT_FILE}")
+        checkpoint = Checkpoint(out, resume=resume)
+        data.sources()  # a mistyped path is refused before Ray takes seconds to start
+        start_ray(address)
+        with open_federation(
+            data, settings.seed, secure=settings.secure, quorum=settings.quorum, notify=notify
+        ) as (federation, schema):
+            started = time.perf_counter()
+            model = train(federation, schema, settings, checkpoint=checkpoint, progress=progress)
+            trained = time.perf_counter()
+            advance = partial(progress, "summaries at the slices") if progress else None
+            summaries = summarise(model, federation, advance, seed=settings.seed)
+            summarised = time.perf_counter()
+        model = replace(model, summaries=summaries)
+        save_model(model, out)
+        remove_outputs(out)  # drafts that a killed run left behind
     return LatencyRun(model, trained - started, summarised - trained)
-
-
-def _check_destination(out: Path, *, resume: bool, force: bool) -> None:
-    if resume and force:
-        raise UserError("give either --resume or --force")
-    if out.exists() and not out.is_dir():
-        raise UserError(f"--out {out} is a file, and a model is a folder")
-    if not resume:
-        refuse_overwrite(out, force=force)
-    elif (out / MODEL_FILE).exists() and not (out / CHECKPOINT_FILE).exists():
-        raise UserError(f"cannot resume: {out} holds a model, but no {CHECKPOINT_FILE}")

@@ -5,6 +5,8 @@ import shutil
 import signal
 import subprocess
 import sys
+import time
+from dataclasses import dataclass
 from pathlib import Path
 
 import pytest
@@ -54,17 +56,52 @@ def addresses_used(tmp_path):
     return watch
 
 
+class Running(subprocess.Popen):
+    """A command in the background, leading a session as under a terminal."""
+
+    def wait_for(self, condition):
+        deadline = time.monotonic() + 180
+        while not condition():
+            assert self.poll() is None, self.stderr.read()
+            assert time.monotonic() < deadline
+            time.sleep(0.005)
+
+    def wait_for_change(self, look):
+        before = look()
+        self.wait_for(lambda: look() != before)
+
+    def family(self):
+        """The ids and titles of the living processes in its session."""
+        command = ["ps", "-o", "pid=,stat=,args=", "-s", str(self.pid)]
+        lines = subprocess.run(command, capture_output=True, text=True).stdout.splitlines()
+        fields = (line.split(maxsplit=2) for line in lines)
+        return {int(pid): title for pid, state, title in fields if not state.startswith("Z")}
+
+    def __exit__(self, *error):
+        self.kill()
+        return super().__exit__(*error)
+
+
+@dataclass(frozen=True)
 class Command:
     """The installed `fedslice` command, run as a process of its own."""
 
     path = Path(sys.executable).with_name("fedslice")
 
+    before: tuple = ()
+    after: tuple = ()
+    env: dict | None = None
+
+    def start(self, *arguments, **options):
+        line = [str(word) for word in (*self.before, self.path, *arguments, *self.after)]
+        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+        return Running(line, start_new_session=True, **{"env": self.env} | pipes | options)
+
     def run(self, *arguments, status=0, **options):
-        done = subprocess.run(
-            [self.path, *map(str, arguments)], capture_output=True, text=True, **options
-        )
-        assert done.returncode == status, done.stderr
-        return done
+        with self.start(*arguments, **options) as process:
+            printed, said = process.communicate()
+        assert process.returncode == status, said
+        return subprocess.CompletedProcess(process.args, status, printed, said)
 
     def json(self, *arguments, **options):
         return json.loads(self.run(*arguments, "--json", **options).stdout)

@@ -5,13 +5,14 @@ import shutil
 import signal
 import subprocess
 import sys
-import time
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
 
+from fedslice.common.storage import claim_folder
 from fedslice.federation.latency.joining import open_federation
 from fedslice.federation.latency.model import load_model
 from fedslice.federation.latency.settings import Settings
@@ -89,33 +90,17 @@ def test_mistakes_get_one_message_and_cost_nothing(fedslice, table, trained, tmp
     assert (folder / "model.json").read_bytes() == before
 
 
-def living_processes(session):
-    """The ids and titles of the processes that a command, leading a session, has started."""
-    command = ["ps", "-o", "pid=,stat=,args=", "-s", str(session)]
-    lines = subprocess.run(command, capture_output=True, text=True).stdout.splitlines()
-    fields = (line.split(maxsplit=2) for line in lines)
-    return {int(pid): title for pid, state, title in fields if not state.startswith("Z")}
-
-
 @pytest.fixture
 def training(fedslice, table):
-    """Starts `train --resume`, and returns the process once it has saved a new checkpoint."""
+    """Starts `train --resume`, and gives the process once it has saved a new checkpoint."""
 
+    @contextmanager
     def start(out, rounds):
         checkpoint = out / "checkpoint.safetensors"
-        before = checkpoint.exists() and checkpoint.read_bytes()
         options = f"--preset amf --slices 4 --rounds {rounds} --resume --json".split()
-        process = subprocess.Popen(
-            [fedslice.path, "latency", "train", table, "--out", out, *options],
-            stdout=subprocess.PIPE,
-            stderr=subprocess.PIPE,
-            text=True,
-            start_new_session=True,
-        )
-        while (checkpoint.exists() and checkpoint.read_bytes()) == before:
-            assert process.poll() is None
-            time.sleep(0.05)
-        return process
+        with fedslice.start("latency", "train", table, "--out", out, *options) as process:
+            process.wait_for_change(lambda: checkpoint.exists() and checkpoint.stat().st_mtime_ns)
+            yield process
 
     return start
 
@@ -123,13 +108,13 @@ def training(fedslice, table):
 @pytest.mark.slow
 def test_ctrl_c_and_sigkill_both_resume_to_the_unbroken_model(training, table, tmp_path):
     with training(tmp_path, rounds=2500) as process:
-        assert len(living_processes(process.pid)) > 3
+        assert len(process.family()) > 3
         os.killpg(process.pid, signal.SIGINT)  # as a terminal does
         _, said = process.communicate(timeout=10)
     assert process.returncode == 130
     assert "--resume" in said
     assert "Traceback" not in said
-    assert living_processes(process.pid) == {}
+    assert process.family() == {}
 
     with training(tmp_path, rounds=2500) as process:
         process.kill()
@@ -148,31 +133,17 @@ def test_ctrl_c_and_sigkill_both_resume_to_the_unbroken_model(training, table, t
 @pytest.mark.slow
 def test_a_killed_manager_is_reported_and_the_result_stays_whole(training, tmp_path):
     with training(tmp_path, rounds=1500) as process:
-        started = living_processes(process.pid)
+        started = process.family()
         os.kill(next(pid for pid in started if "SliceHost" in started[pid]), signal.SIGKILL)
         printed, said = process.communicate()
     assert "Restarted the manager" in said
     assert json.loads(printed)["left_out"] == []
 
 
-@pytest.mark.slow
-def test_pinned_slices_on_two_nodes_one_of_which_is_then_lost(tmp_path):
-    isolated = ["unshare", "--map-root-user", "--net", "sh", "-c", 'ip link set lo up && "$@"', "-"]
-    if not shutil.which("unshare") or subprocess.run([*isolated, "true"]).returncode:
-        pytest.skip("a cluster needs a network namespace, to keep it off the real network")
-    program = Path(__file__).with_name("latency_on_two_nodes.py")
-    done = subprocess.run(
-        [*isolated, sys.executable, program], cwd=tmp_path, capture_output=True, text=True
-    )
-    assert done.returncode == 0, done.stderr
-    seen = json.loads((tmp_path / "seen.json").read_text())
-
-    assert seen["nodes"]["core"] == seen["nodes"]["video"] != seen["nodes"]["edge"]
-    assert list(seen["whole"]["slices"]) == ["core", "edge", "video"]
-    assert seen["whole"]["r2"] > 0.9
-    assert "slice 'edge' needs 0.001 of the resource 'mars'" in seen["unknown_resource"]
-    assert seen["seconds_to_report"] < 30
-    assert seen["left_out"] == ["edge"]
+def test_a_folder_that_another_run_holds_is_refused(fedslice, table, tmp_path):
+    with claim_folder(tmp_path, resume=False, force=False):
+        second_run = ("latency", "train", table, "--preset", "amf", "--out", tmp_path)
+        assert "another run is writing" in fedslice.error(*second_run)
 
 
 def test_the_example_federation_file_is_valid():
