@@ -12,6 +12,9 @@ _Result = TypeVar("_Result")
 #: `np.ndindex`, typed as yielding plain integers, so that mypy sees single elements as numbers.
 each_index: Callable[..., Iterator[tuple[int, ...]]] = np.ndindex
 
+#: For an index in a hot loop. numba checks every signed one for counting from the end.
+unsigned = cast(Callable[[Any], int], np.uint32)
+
 
 def compiled(function: Callable[_Arguments, _Result]) -> Callable[_Arguments, _Result]:
     """Compile with numba on first use, keep the machine code on disk, and keep the signature."""

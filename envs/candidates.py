@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fedslice.common.arrays import BoolArray, FloatArray, IntArray
-from fedslice.common.compiled import compiled, each_index, inlined
+from fedslice.common.compiled import compiled, inlined, unsigned
 from fedslice.envs.conditions import Conditions
 from fedslice.envs.network import Network
 from fedslice.envs.scenario import MAX_STATIONS, Scenario
@@ -99,9 +99,8 @@ def list_candidates(
     weights: tuple[float, float, float],
 ) -> Candidates:
     worlds, devices, stations = now.sinr.shape
-    nearby = np.empty(min(strongest, stations), dtype=np.int64)
-    places = network.station_slices.shape[1]
-    shape = (worlds, devices, 1 + len(nearby) * places)
+    strongest = min(strongest, stations)
+    shape = (worlds, devices, 1 + strongest * network.station_slices.shape[1])
     out = Candidates(
         np.full(shape, NO_PAIR, dtype=np.int16),
         np.full(shape, NO_PAIR, dtype=np.int16),
@@ -114,30 +113,46 @@ def list_candidates(
         np.zeros(shape),
     )
     out.allowed[:, :, UNSERVED] = True
-    need_mbps, ranks = np.empty(len(network.core_mbps)), now.sinr.view(np.int64)
-    for w, d in each_index(worlds, devices):
-        if not now.present[w, d]:
-            continue
-        last_slice, last_station = last.slice[w, d], last.station[w, d]
-        _needed_rates(network, now, w, d, need_mbps)
-        _strongest_stations(ranks, w, d, last_station, nearby)
-        for rank in range(len(nearby)):
-            k = nearby[rank]
-            efficiency = now.spectral_efficiency[w, d, k]
-            for place in range(places):
-                c, j = 1 + rank * places + place, network.station_slices[k, place]
-                if j == NO_PAIR:
-                    break
-                kind = handoff_kind(last_slice, last_station, j, k)
-                out.slice[w, d, c], out.station[w, d, c] = j, k
-                out.is_last[w, d, c] = (j == last_slice) & (k == last_station)
-                if need_mbps[j] <= network.bandwidth_mhz[j, k] * efficiency:
-                    need_mhz = need_mbps[j] / efficiency
-                    out.allowed[w, d, c] = True
-                    out.need_mhz[w, d, c], out.need_mbps[w, d, c] = need_mhz, need_mbps[j]
-                    out.gain[w, d, c] = gain(weights, now.demand_mbps[w, d], need_mhz)
-                    out.handoff_cost[w, d, c] = network.handoff_cost[kind]
+    need_mbps = np.empty(len(network.core_mbps))
+    for w in range(worlds):
+        nearby = _strongest_stations(now.sinr[w], last.station[w], strongest)
+        for d in range(devices):
+            if now.present[w, d]:
+                _needed_rates(network, now, w, d, need_mbps)
+                _list_pairs(network, now, last, weights, w, d, nearby, need_mbps, out)
     return out
+
+
+@inlined
+def _list_pairs(
+    network: Network,
+    now: Conditions,
+    last: Attachment,
+    weights: tuple[float, float, float],
+    w: int,
+    d: int,
+    nearby: IntArray,
+    need_mbps: FloatArray,
+    out: Candidates,
+) -> None:
+    last_slice, last_station = last.slice[w, d], last.station[w, d]
+    places = network.station_slices.shape[1]
+    for rank in range(len(nearby)):
+        k = unsigned(nearby[rank, d])
+        efficiency = now.spectral_efficiency[w, d, k]
+        for place in range(places):
+            c, j = unsigned(1 + rank * places + place), network.station_slices[k, place]
+            if j <= NO_PAIR:
+                break
+            out.slice[w, d, c], out.station[w, d, c] = j, k
+            out.is_last[w, d, c] = (j == last_slice) & (k == last_station)
+            if need_mbps[j] <= network.bandwidth_mhz[j, k] * efficiency:
+                need_mhz = need_mbps[j] / efficiency
+                kind = handoff_kind(last_slice, last_station, j, k)
+                out.allowed[w, d, c] = True
+                out.need_mhz[w, d, c], out.need_mbps[w, d, c] = need_mhz, need_mbps[j]
+                out.gain[w, d, c] = gain(weights, now.demand_mbps[w, d], need_mhz)
+                out.handoff_cost[w, d, c] = network.handoff_cost[kind]
 
 
 @inlined
@@ -150,22 +165,28 @@ def _needed_rates(network: Network, now: Conditions, w: int, d: int, out: FloatA
         out[j] = max(demand_mbps, now.burst_kbit[w, d] / radio_budget_ms) if carries else np.inf
 
 
-@inlined
-def _strongest_stations(ranks: IntArray, w: int, d: int, last_station: int, out: IntArray) -> None:
-    """Fill `out` by falling SINR, giving the last place to `last_station` if it would miss out.
+@compiled
+def _strongest_stations(sinr: FloatArray, last_station: IntArray, count: int) -> IntArray:
+    """Shape (count, devices), by falling SINR. `last_station` takes the last place if left out.
 
-    Positive floats sort as their bits do, which `ranks` holds. With the station's number put in the
-    lowest bits, the sort needs no branch, and branches were most of its time.
+    Positive floats sort as their bits do. With the station's number put in the lowest bits, the
+    sort needs no branch, and so runs on several devices at once.
     """
-    for place in range(len(out)):
-        out[place] = -1
-    for station in range(ranks.shape[2]):
-        key = ranks[w, d, station] & ~_STATION_BITS | station
-        for place in range(len(out)):
-            out[place], key = max(out[place], key), min(out[place], key)
-    listed = last_station == NO_PAIR
-    for place in range(len(out)):
-        out[place] &= _STATION_BITS
-        listed |= out[place] == last_station
-    if not listed:
-        out[-1] = last_station
+    devices, stations = sinr.shape
+    ranks, keys = sinr.view(np.int64), np.empty(devices, dtype=np.int64)
+    best = np.full((count, devices), -1)
+    for station in range(stations):
+        for d in range(devices):
+            keys[d] = ranks[d, station] & ~_STATION_BITS | station
+        for place in range(count):
+            for d in range(devices):
+                held, key = best[place, d], keys[d]
+                best[place, d], keys[d] = max(held, key), min(held, key)
+    best &= _STATION_BITS
+    for d in range(devices):
+        listed = last_station[d] == NO_PAIR
+        for place in range(count):
+            listed |= best[place, d] == last_station[d]
+        if not listed:
+            best[-1, d] = last_station[d]
+    return best

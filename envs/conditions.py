@@ -8,7 +8,7 @@ import numpy as np
 
 from fedslice.common.arrays import BoolArray, FloatArray, IntArray
 from fedslice.envs import radio, traffic
-from fedslice.envs.mobility import Movement
+from fedslice.envs.mobility import Movement, length_m
 from fedslice.envs.randomness import Draws, Episode
 from fedslice.envs.scenario import Scenario
 from fedslice.envs.sites import Layout
@@ -47,8 +47,7 @@ def unfold(
     last: Conditions | None = None
     for slot in itertools.count():
         position_m = next(positions)
-        step_m = position_m - (last.position_m if last else position_m)
-        moved_m = np.hypot(step_m[..., 0], step_m[..., 1])
+        moved_m = length_m(position_m - (last.position_m if last else position_m))
         transmitting = stations_up(scenario, len(layout.stations_m), slot)
         sinr = radio.sinr(channel.loss_db(position_m, moved_m), transmitting, scenario.radio)
         sinr_db = 10 * np.log10(sinr.astype(np.float32) + _FAINTEST)

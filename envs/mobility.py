@@ -25,6 +25,12 @@ def movement_of(scenario: Scenario, layout: Layout) -> Movement:
     return partial(model, scenario, layout.area_m)
 
 
+def length_m(step_m: FloatArray) -> FloatArray:
+    """Of vectors along the last axis. numpy's `hypot` and `norm` take five times as long."""
+    lengths_m: FloatArray = np.sqrt(step_m[..., 0] ** 2 + step_m[..., 1] ** 2)
+    return lengths_m
+
+
 def reflect(position_m: FloatArray, area_m: FloatArray) -> FloatArray:
     """Fold a position into the area, as if it had bounced off the borders."""
     folded: FloatArray = area_m - np.abs(area_m - position_m % (2 * area_m))
@@ -52,10 +58,11 @@ def random_waypoints(scenario: Scenario, area_m: FloatArray, draws: Draws) -> It
     target_m, stride_m = draw_leg()
     while True:
         yield position_m
-        left_m = np.linalg.norm(target_m - position_m, axis=-1, keepdims=True)
+        ahead_m = target_m - position_m
+        left_m = length_m(ahead_m)[..., None]
         arrives = left_m <= stride_m
         share = np.divide(stride_m, left_m, out=np.ones_like(left_m), where=~arrives)
-        position_m = position_m + share * (target_m - position_m)
+        position_m = position_m + share * ahead_m
         next_target_m, next_stride_m = draw_leg()
         target_m = np.where(arrives, next_target_m, target_m)
         stride_m = np.where(arrives, next_stride_m, stride_m)

@@ -6,6 +6,7 @@ import numpy as np
 from scipy.special import ndtr
 
 from fedslice.common.arrays import BoolArray, FloatArray
+from fedslice.common.compiled import compiled
 from fedslice.envs.path_loss import MIN_DISTANCE_M, URBAN_MODELS, paper_path_loss_db
 from fedslice.envs.randomness import Draws
 from fedslice.envs.scenario import Radio
@@ -16,15 +17,28 @@ _SIGHT_DECORRELATION_M = 50.0  # TR 38.901, table 7.6.3.1-2
 def sinr(loss_db: FloatArray, transmitting: BoolArray, radio: Radio) -> FloatArray:
     """Signal over noise and every other station at full power, as a ratio (Liu et al., II-C)."""
     noise_dbm = radio.noise_dbm_per_hz + 10 * math.log10(radio.bandwidth_mhz * 1e6)
-    snr = np.exp((radio.power_dbm - noise_dbm - loss_db) * (math.log(10) / 10)).astype(float)
-    snr *= transmitting
-    ratio: FloatArray = snr / (np.einsum("...k->...", snr)[..., None] - snr + 1)
+    snr = np.exp((radio.power_dbm - noise_dbm - loss_db) * (math.log(10) / 10))
+    return _over_the_rest(snr.reshape(-1, len(transmitting)), transmitting).reshape(snr.shape)
+
+
+@compiled
+def _over_the_rest(snr: FloatArray, transmitting: BoolArray) -> FloatArray:
+    devices, stations = snr.shape
+    ratio = np.empty((devices, stations))
+    for d in range(devices):
+        total = 0.0
+        for k in range(stations):
+            ratio[d, k] = snr[d, k] * transmitting[k]
+            total += ratio[d, k]
+        for k in range(stations):
+            ratio[d, k] /= total - ratio[d, k] + 1
     return ratio
 
 
 def spectral_efficiency(sinr: FloatArray, radio: Radio) -> FloatArray:
     """Shannon's log2(1 + SINR) in bit/s/Hz, up to the best modulation's."""
-    return np.minimum(np.log2(1 + sinr), radio.max_spectral_efficiency)
+    efficiency: FloatArray = np.log2(1 + sinr)
+    return efficiency.clip(0, radio.max_spectral_efficiency, out=efficiency)
 
 
 class CorrelatedField:
@@ -47,7 +61,7 @@ class Channel:
 
     def __init__(self, radio: Radio, stations_m: FloatArray, devices: int, draws: Draws) -> None:
         self._radio = radio
-        self._stations_m = stations_m.astype(np.float32, order="F")
+        self._stations_m = stations_m.T.astype(np.float32, order="C")
         self._shadowing = CorrelatedField(devices, len(stations_m), draws)
         self._urban = URBAN_MODELS.get(radio.model)
         if self._urban:
@@ -58,9 +72,7 @@ class Channel:
         # Single precision is good to a thousandth of a decibel, and twice as fast.
         position_m, moved_m = position_m.astype(np.float32), moved_m[..., None].astype(np.float32)
         radio, urban = self._radio, self._urban
-        east_m = position_m[..., :1] - self._stations_m[:, 0]
-        north_m = position_m[..., 1:] - self._stations_m[:, 1]
-        distance_m = np.maximum(np.sqrt(east_m**2 + north_m**2), MIN_DISTANCE_M)
+        distance_m = _distances_m(position_m, self._stations_m)
         if urban is None:
             shadowing = self._shadowing.advance(moved_m, radio.decorrelation_m)
             return paper_path_loss_db(distance_m) + radio.shadowing_db * shadowing
@@ -70,6 +82,19 @@ class Channel:
         shadowing = self._shadowing.advance(moved_m, _by_sight(in_sight, urban.decorrelation_m))
         shadowing_db: FloatArray = _by_sight(in_sight, urban.shadowing_db) * shadowing
         return urban.path_loss_db(distance_m, in_sight, radio.carrier_ghz) + shadowing_db
+
+
+@compiled
+def _distances_m(position_m: FloatArray, stations_m: FloatArray) -> FloatArray:
+    """`stations_m` has shape (2, stations)."""
+    worlds, devices, _ = position_m.shape
+    squares = np.empty((worlds, devices, stations_m.shape[1]), dtype=np.float32)
+    for w in range(worlds):
+        for d in range(devices):
+            x_m, y_m = position_m[w, d, 0], position_m[w, d, 1]
+            for k in range(stations_m.shape[1]):
+                squares[w, d, k] = (x_m - stations_m[0, k]) ** 2 + (y_m - stations_m[1, k]) ** 2
+    return np.maximum(np.sqrt(squares), np.float32(MIN_DISTANCE_M))
 
 
 def _by_sight(in_sight: BoolArray, values: tuple[float, float]) -> FloatArray:

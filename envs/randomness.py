@@ -51,9 +51,8 @@ class Draws:
         count = math.prod(shape)
         radius = np.sqrt(-2 * np.log(1 - self._take(-(-count // 2))))
         angle = 2 * np.pi * self._take(radius.shape[1])
-        return np.hstack([radius * np.cos(angle), radius * np.sin(angle)])[:, :count].reshape(
-            -1, *shape
-        )
+        pairs = np.hstack([radius * np.cos(angle), radius * np.sin(angle)])
+        return pairs[:, :count].reshape(-1, *shape)
 
     def _take(self, count: int) -> FloatArray:
         if count > self._stock.shape[1]:
