@@ -2,11 +2,12 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from fedslice.common.arrays import FloatArray
+from fedslice.common.arrays import BoolArray, FloatArray
 from fedslice.common.shapley import coalitions, shapley_values
 from fedslice.explain.latency.marginal import Embedded, Separable, marginal_means
 
@@ -19,6 +20,7 @@ MOST_EXACT_FEATURES = 8
 SAMPLED_COALITIONS = 2**MOST_EXACT_FEATURES
 BACKGROUND_ROWS = 100
 BLOCK_ROWS = 4096  # bounds the memory that embedded rows take
+_FEW_ROWS = 3  # for which finding the distinct mixes takes longer than evaluating them all
 
 
 @dataclass(frozen=True)
@@ -68,31 +70,40 @@ def contributions(
 
 
 def _enumerated(model: Separable, rows: FloatArray, background: FloatArray) -> FloatArray:
-    points, others = Embedded(model, rows), Embedded(model, background)
-    worth = [marginal_means(model, points, known, others) for known in coalitions(rows.shape[1])]
+    every = coalitions(rows.shape[1])
+    if len(rows) <= _FEW_ROWS:
+        others = model.embed(background)
+        games = [_worth(model, own, others, every) for own in model.embed(rows)]
+        return shapley_values(np.stack(games))
+    points, shared = Embedded(model, rows), Embedded(model, background)
+    worth = [marginal_means(model, points, known, shared) for known in every]
     return shapley_values(np.stack(worth, axis=1))
 
 
 def _sampled(model: Separable, rows: FloatArray, background: FloatArray, seed: int) -> FloatArray:
     import shap
 
-    features = rows.shape[1]
-    shares, others = model.embed(rows), model.embed(background)
+    features, others = rows.shape[1], model.embed(background)
     values = np.empty(rows.shape)
-    for index, own in enumerate(shares):
-
-        def worth(known: FloatArray, own: FloatArray = own) -> FloatArray:
-            mask = known.astype(own.dtype)
-            mixes = (mask @ own)[:, None] + np.tensordot(1 - mask, others, (1, 1))
-            predictions = model.head(mixes.reshape(-1, own.shape[-1]))
-            return np.asarray(predictions.reshape(len(known), -1).mean(axis=1, dtype=float))
-
+    for index, own in enumerate(model.embed(rows)):
         # shap plays the game on switches, one per feature. Seeding it for each row gives a
         # row the same values whichever rows come with it.
+        worth = partial(_worth, model, own, others)
         sampler = shap.PermutationExplainer(worth, np.zeros((1, features)), seed=seed)
         game = sampler(np.ones((1, features)), max_evals=coalitions_per_row(features), silent=True)
         values[index] = game.values[0]
     return values
+
+
+def _worth(
+    model: Separable, own: FloatArray, others: FloatArray, known: FloatArray | BoolArray
+) -> FloatArray:
+    """One row's mean prediction under each coalition, from embedded rows."""
+    mask = known.astype(own.dtype)
+    mixes = np.tensordot(1 - mask, others, (1, 1))
+    mixes += (mask @ own)[:, None]
+    predictions = model.head(mixes.reshape(-1, own.shape[-1]))
+    return np.asarray(predictions.reshape(len(known), -1).mean(axis=1, dtype=float))
 
 
 def _predict(model: Separable, rows: FloatArray) -> FloatArray:

@@ -6,8 +6,9 @@ from fedslice.explain.latency.contributions import contributions
 from fedslice.explain.latency.marginal import BlackBox
 
 
-def test_values_equal_shaps_exact_explainer(synthetic):
-    rows, background = synthetic.rows("test")[::20], synthetic.explainer.background
+@pytest.mark.parametrize("count", [1, 3, None])
+def test_values_equal_shaps_exact_explainer(synthetic, count):
+    rows, background = synthetic.rows("test")[::20][:count], synthetic.explainer.background
     theirs = shap.explainers.Exact(synthetic.model.predict, background)(rows, silent=True)
     ours = synthetic.explainer.contributions(rows)
     np.testing.assert_allclose(ours.values, theirs.values, rtol=0, atol=1e-4)
