@@ -1,5 +1,6 @@
 """Every command from a cold start, on small inputs and on large ones."""
 
+import json
 import sys
 import time
 from collections.abc import Iterator
@@ -13,6 +14,7 @@ from fedslice.federation.latency.synthetic import write_synthetic_amf
 from fedslice.scripts.bench.measure import Timing
 
 _TABLE_ROWS = {"one.csv": 1, "usual.csv": 27_413, "100k.csv": 100_000, "million.csv": 1_000_000}
+_SWEEP = {"rounds": 10, "search": {"gamma": {"grid": [0.5, 0.7, 0.8, 0.9]}}}
 _TRAIN = "latency train --preset amf"
 
 COMMANDS = (
@@ -25,6 +27,8 @@ COMMANDS = (
     "access evaluate a3 paper",
     "access explain run paper --device 3 --slot 50",
     "access export run --device 3 --out exported",
+    "access tune sweep.yaml --out sweep",
+    "access compare paper --out comparison",
     f"{_TRAIN} usual.csv --slices 10 --out model",
     "latency predict model one.csv --out one-out.csv",
     "latency advise model --given n=300 --sla 30",
@@ -33,6 +37,9 @@ COMMANDS = (
 LARGE_COMMANDS = (
     "access train paper --set devices=500 --out run",
     "access evaluate run paper --set devices=500",
+    "access explain run paper --set devices=500 --device 3 --slot 50",
+    "access tune large-sweep.yaml --out sweep",
+    "access compare paper --devices 500 --seeds 1 --out comparison",
     "access evaluate run city --set devices=1000 --episodes 1",
     "access evaluate run city --set devices=10000 --episodes 1",
     "access train city --set devices=10000 --rounds 1 --out city",
@@ -49,6 +56,8 @@ def time_commands(commands: tuple[str, ...]) -> Iterator[Timing]:
         for name, rows in _TABLE_ROWS.items():
             if any(name in command.split() for command in commands):
                 write_synthetic_amf(Path(folder, name), rows)
+        for name, devices in (("sweep.yaml", 50), ("large-sweep.yaml", 500)):
+            Path(folder, name).write_text(json.dumps({"set": {"devices": devices}, **_SWEEP}))
         for command in commands:
             yield _timed(command, Path(folder))
 

@@ -10,7 +10,7 @@ from typing import Annotated
 import typer
 
 from fedslice.common.errors import UserError
-from fedslice.scripts.bench.measure import Race, Timing
+from fedslice.scripts.bench.measure import Call, Race, Result, Timing
 from fedslice.scripts.terminal import AsJson, print_json, print_table, progress_bar
 
 
@@ -20,12 +20,13 @@ class Benchmark(StrEnum):
     DECIDING = "deciding"
     FEDAVG = "fedavg"
     EXPLAINING = "explaining"
+    CALLS = "calls"
     COMMANDS = "commands"
     LARGE = "large"
 
 
-def run_benchmark(name: Benchmark, repeats: int, peers: Path) -> Iterable[Race | Timing]:
-    from fedslice.scripts.bench import breadth, latency, simulation, training
+def run_benchmark(name: Benchmark, repeats: int, peers: Path) -> Iterable[Result]:
+    from fedslice.scripts.bench import breadth, calls, latency, simulation, training
 
     match name:
         case Benchmark.TRAINING:
@@ -38,6 +39,8 @@ def run_benchmark(name: Benchmark, repeats: int, peers: Path) -> Iterable[Race |
             return latency.fedavg(repeats, peers)
         case Benchmark.EXPLAINING:
             return latency.explaining(repeats)
+        case Benchmark.CALLS:
+            return calls.time_calls(repeats)
         case Benchmark.COMMANDS:
             return breadth.time_commands(breadth.COMMANDS)
         case Benchmark.LARGE:
@@ -55,8 +58,8 @@ def bench(
     ] = Path("runs/peers"),
     as_json: AsJson = False,
 ) -> None:
-    """Time fedslice beside its peers, and every command on small and large inputs."""
-    chosen, found = names or list(Benchmark), list[Race | Timing]()
+    """Time fedslice beside its peers, and every interface on small and large inputs."""
+    chosen, found = names or list(Benchmark), list[Result]()
     failures = []
     with progress_bar("benchmarks") as progress:
         for done, name in enumerate(chosen):
@@ -72,17 +75,20 @@ def bench(
         raise UserError("\n".join(failures))
 
 
-def _print(found: list[Race | Timing], repeats: int, *, as_json: bool) -> None:
+def _print(found: list[Result], repeats: int, *, as_json: bool) -> None:
     races = [each for each in found if isinstance(each, Race)]
     timings = [each for each in found if isinstance(each, Timing)]
+    calls = [each for each in found if isinstance(each, Call)]
     if as_json:
-        print_json(
-            {"races": [race.as_json() for race in races], "timings": list(map(asdict, timings))}
-        )
+        alone = {"timings": list(map(asdict, timings)), "calls": list(map(asdict, calls))}
+        print_json({"races": [race.as_json() for race in races], **alone})
         return
     if races:
         header = ("work", "ours", "peer", "theirs", "ratio", "spread")
         print_table(f"Medians of {repeats} turns", header, map(_race_row, races))
+    if calls:
+        times = [(each.work, _figure(each.milliseconds)) for each in calls]
+        print_table("Functions and endpoints", ("call", "milliseconds"), times)
     if timings:
         rows = [(each.work, f"{each.seconds:.2f}", f"{each.peak_mib:,.0f}") for each in timings]
         print_table("From a cold start", ("fedslice ...", "seconds", "peak MiB"), rows)

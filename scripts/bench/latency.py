@@ -28,7 +28,7 @@ _EXPLAINED_ROWS, _GRID_POINTS = 500, 20
 
 
 @contextmanager
-def _synthetic_data() -> Iterator[Data]:
+def synthetic_data() -> Iterator[Data]:
     with TemporaryDirectory() as folder:
         write_synthetic_amf(Path(folder, "amf.csv"), _ROWS)
         yield Data((Path(folder, "amf.csv"),), preset="amf", slices=_SLICES)
@@ -37,7 +37,7 @@ def _synthetic_data() -> Iterator[Data]:
 def fedavg(repeats: int, peers: Path) -> list[Race]:
     """The paper's network on both sides. Ours also masks what slices send."""
     start_ray()
-    with _synthetic_data() as data, open_federation(data) as (federation, schema):
+    with synthetic_data() as data, open_federation(data) as (federation, schema):
         regressor = NETWORKS["paper"].untrained(
             *shared_histograms(federation, len(schema.features)), 0
         )
@@ -56,7 +56,7 @@ def explaining(repeats: int) -> list[Race]:
     from sklearn import inspection
     from sklearn.base import BaseEstimator, RegressorMixin
 
-    with _synthetic_data() as data, open_federation(data, in_process=True) as (federation, schema):
+    with synthetic_data() as data, open_federation(data, in_process=True) as (federation, schema):
         model = train(federation, schema, Settings(rounds=100))
     rows, background = model.background(_EXPLAINED_ROWS, seed=1), model.background(100)
     exact = shap.explainers.Exact(model.predict, background)
@@ -79,11 +79,14 @@ def explaining(repeats: int) -> list[Race]:
     works = [
         lambda: len(contributions(model, rows, background).values),
         lambda: len(exact(rows, silent=True).values),
+        lambda: len(contributions(model, rows[:1], background).values),
+        lambda: len(exact(rows[:1], silent=True).values),
         lambda: partial_dependence(model, rows, grids).size,
         lambda: their_dependence().size,
     ]
-    our_shap, their_shap, our_pdp, their_pdp = rates_in_turn(works, repeats)
+    our_shap, their_shap, our_row, their_row, our_pdp, their_pdp = rates_in_turn(works, repeats)
     return [
         Race("exact SHAP", "rows per second", "shap's Exact", our_shap, their_shap),
+        Race("exact SHAP of one row", "rows per second", "shap's Exact", our_row, their_row),
         Race("two-feature PDP", "points per second", "scikit-learn", our_pdp, their_pdp),
     ]

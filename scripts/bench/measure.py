@@ -34,11 +34,22 @@ class Race:
 
 @dataclass(frozen=True)
 class Timing:
-    """Something that has no peer."""
+    """A whole command, which has no peer."""
 
     work: str
     seconds: float
     peak_mib: float
+
+
+@dataclass(frozen=True)
+class Call:
+    """A function or an endpoint, once it is warm."""
+
+    work: str
+    milliseconds: float
+
+
+Result = Race | Timing | Call
 
 
 def rate(work: Work, clock: Callable[[], float] = time.perf_counter) -> float:

@@ -1,0 +1,128 @@
+"""The public functions and the console's endpoints, each at a usual size and at ten times that."""
+
+import json
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from urllib.request import ProxyHandler, build_opener
+
+import numpy as np
+
+from fedslice.common.arrays import FloatArray
+from fedslice.common.tables import read_table
+from fedslice.envs.parallel_env import AccessEnv
+from fedslice.explain.console.server import open_server
+from fedslice.explain.latency.advice import advise
+from fedslice.explain.latency.dependence import partial_dependence
+from fedslice.explain.latency.explainer import Explainer
+from fedslice.federation.latency.settings import Settings
+from fedslice.federation.latency.synthetic import write_synthetic_amf
+from fedslice.policies.assessment import evaluate_policy, prepare_scenario
+from fedslice.scripts.bench.latency import synthetic_data
+from fedslice.scripts.bench.measure import Call, rates_in_turn
+from fedslice.scripts.latency_training import train_latency
+
+Sized = Callable[[int], Callable[[], object]]  # prepares a call of that size
+Listing = dict[str, tuple[Sized, *tuple[int, ...]]]
+
+
+def time_calls(repeats: int) -> Iterator[Call]:
+    with TemporaryDirectory() as name, synthetic_data() as data:
+        folder = Path(name)
+        train_latency(data, folder, Settings(rounds=200))
+        explainer = Explainer.load(folder)
+        with _serving(folder) as url:
+            listed = _access() | _latency(explainer, folder) | _endpoints(explainer, url)
+            for work, (prepare, *sizes) in listed.items():
+                for size in sizes:
+                    yield Call(work.format(f"{size:,}"), _milliseconds(prepare(size), repeats))
+
+
+def _milliseconds(call: Callable[[], object], repeats: int) -> float:
+    def once() -> float:
+        call()
+        return 1
+
+    return float(1000 / np.median(rates_in_turn([once], repeats)))
+
+
+def _access() -> Listing:
+    def episode(devices: int) -> Callable[[], object]:
+        env = AccessEnv(prepare_scenario("paper", {"devices": devices}))
+
+        def play() -> None:
+            env.reset()
+            while env.agents:
+                env.step(dict.fromkeys(env.agents, 1))
+
+        return play
+
+    def evaluation(devices: int) -> Callable[[], object]:
+        return partial(evaluate_policy, "greedy", prepare_scenario("paper", {"devices": devices}))
+
+    return {
+        "AccessEnv, an episode of {} devices": (episode, 50, 500),
+        "evaluate_policy, greedy and its tuning on {} devices": (evaluation, 50, 500),
+    }
+
+
+def _latency(explainer: Explainer, folder: Path) -> Listing:
+    model = explainer.model
+    grids = {column: np.linspace(*model.histograms[column].span, 20) for column in (4, 0)}
+
+    def on_rows(function: Callable[[FloatArray], object]) -> Sized:
+        return lambda rows: partial(function, model.background(rows, seed=1))
+
+    def reading(rows: int) -> Callable[[], object]:
+        write_synthetic_amf(folder / "rows.csv", rows)
+        return lambda: model.schema.feature_array(read_table(folder / "rows.csv"))
+
+    risk = partial(model.violation_probability, sla=9)
+    dependence = partial(partial_dependence, model, grids=grids)
+    return {
+        "Explainer.load": (lambda _: partial(Explainer.load, folder), 1),
+        "read_table and feature_array, {} rows": (reading, 30_000, 300_000),
+        "predict, {} rows": (on_rows(model.predict), 30_000, 300_000),
+        "interval, {} rows": (on_rows(model.interval), 30_000, 300_000),
+        "violation_probability, {} rows": (on_rows(risk), 30_000, 300_000),
+        "in_range, {} rows": (on_rows(model.in_range), 30_000, 300_000),
+        "contributions, {} rows": (on_rows(explainer.contributions), 500, 5000),
+        "partial_dependence, {} rows": (on_rows(dependence), 500, 5000),
+        "explain_row": (lambda _: partial(explainer.explain_row, explainer.example_row), 1),
+        "advise": (lambda _: partial(advise, model, {"n": 300}, 30), 1),
+    }
+
+
+def _endpoints(explainer: Explainer, url: str) -> Listing:
+    names, opener = explainer.model.schema.feature_names, build_opener(ProxyHandler({}))
+
+    def request(path: str, body: object = None) -> Callable[[], object]:
+        content = None if body is None else json.dumps(body).encode()
+        return lambda: opener.open(f"{url}/{path}", content).read()
+
+    def with_rows(path: str, count: int) -> Callable[[], object]:
+        rows = explainer.model.background(count, seed=1).round(3).tolist()
+        return request(path, {"rows": [dict(zip(names, row, strict=True)) for row in rows]})
+
+    return {
+        "POST /api/predict, {} rows": (partial(with_rows, "api/predict"), 1000, 10_000),
+        "POST /api/explain, {} rows": (partial(with_rows, "api/explain"), 10, 100),
+        "POST /api/advise": (lambda _: request("api/advise", {"given": {"n": 300}, "sla": 30}), 1),
+        "GET /api/explain": (lambda _: request("api/explain"), 1),
+        "The what-if page": (lambda _: request("1/what-if"), 1),
+        "The prediction page": (lambda _: request("1/prediction"), 1),
+        "The explanations page": (lambda _: request("1/explanations"), 1),
+    }
+
+
+@contextmanager
+def _serving(folder: Path) -> Iterator[str]:
+    server = open_server([folder])
+    threading.Thread(target=server.serve_forever).start()
+    try:
+        yield f"http://127.0.0.1:{server.port}"
+    finally:
+        server.shutdown()
