@@ -25,7 +25,7 @@ def create_app(folders: Sequence[Path], trusted_hosts: Sequence[str] | None = No
     """A WSGI application over latency models, access-control runs and comparisons."""
     sources, explainers = open_folders(folders)
     app = Flask(__name__, static_folder=None)
-    app.config.update(MAX_CONTENT_LENGTH=MOST_REQUEST_BYTES, TRUSTED_HOSTS=trusted_hosts)
+    app.config.update(MAX_CONTENT_LENGTH=MOST_REQUEST_BYTES + 1, TRUSTED_HOSTS=trusted_hosts)
     app.register_blueprint(endpoints(explainers))
     pages = {
         (number, page.slug): (source, page)

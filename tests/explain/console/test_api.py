@@ -1,3 +1,6 @@
+import io
+import json
+
 import numpy as np
 import pytest
 
@@ -64,6 +67,13 @@ def test_broken_and_oversized_bodies(client):
     assert "Invalid JSON" in client.post("/api/predict", data=b"{\xff").json["error"]
     answer = client.post("/api/predict", data=b" " * (2**21 + 1))
     assert (answer.status_code, answer.json["error"]) == (413, "a request may hold at most 2 MiB")
+
+
+@pytest.mark.parametrize(("size", "status"), [(2**21, 200), (2**21 + 1, 413), (2**22, 413)])
+def test_a_chunked_body_has_the_same_limit(client, size, status):
+    body = io.BytesIO(json.dumps({"rows": [ROW]}).encode().ljust(size))
+    chunked = {"wsgi.input": body, "wsgi.input_terminated": True}
+    assert client.post("/api/predict", environ_overrides=chunked).status_code == status
 
 
 def test_a_request_under_another_host_name_is_refused(client):
