@@ -15,6 +15,7 @@ from fedslice.envs.randomness import Purpose, episodes_for
 from fedslice.envs.scenario import Scenario
 from fedslice.envs.simulator import Simulator
 from fedslice.federation.amf_waits import with_predicted_waits
+from fedslice.policies import defaults
 from fedslice.policies.bound import reward_bound
 from fedslice.policies.catalogue import open_policy
 from fedslice.policies.evaluation import Evaluation, evaluate
@@ -31,8 +32,8 @@ def prepare_scenario(
 
 
 def default_episodes(scenario: Scenario) -> int:
-    """Sixteen, and fewer for large networks, where one episode averages over many devices."""
-    return min(max(_DEVICE_EPISODES // scenario.devices, 1), 16)
+    """Fewer for large networks, where one episode averages over many devices."""
+    return min(max(_DEVICE_EPISODES // scenario.devices, 1), defaults.EPISODES)
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ from fedslice.common.settings import parse_assignments
 from fedslice.envs.loading import load_scenario
 from fedslice.envs.scenario import Scenario
 from fedslice.federation.access.methods import METHODS
-from fedslice.policies.ddqn.recipe import DEFAULT_ROUNDS
+from fedslice.policies import defaults
 from fedslice.policies.description import Description
 from fedslice.policies.runs import Run, plan_run
 
@@ -39,10 +39,10 @@ class Plan(Description, frozen=True):
     scenario: Scenario
     methods: tuple[str, ...] = Field(DEFAULT_METHODS, min_length=1)
     devices: tuple[PositiveInt, ...] = Field(min_length=1)
-    seeds: PositiveInt = 3
-    episodes: PositiveInt = 16
-    milp_episodes: PositiveInt = 2
-    rounds: PositiveInt = DEFAULT_ROUNDS
+    seeds: PositiveInt = defaults.SEEDS
+    episodes: PositiveInt = defaults.EPISODES
+    milp_episodes: PositiveInt = defaults.MILP_EPISODES
+    rounds: PositiveInt = defaults.ROUNDS
     settings: dict[str, Any] = Field(default_factory=dict)  # of every method that learns
     seed: NonNegativeInt = 0  # picks the test episodes and the first training seed
 

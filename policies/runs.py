@@ -12,14 +12,9 @@ from fedslice.common.errors import UserError
 from fedslice.common.storage import STAGING_PREFIX
 from fedslice.envs.loading import load_scenario
 from fedslice.envs.scenario import Scenario
+from fedslice.policies import defaults
 from fedslice.policies.checkpoints import list_checkpoints
-from fedslice.policies.ddqn.recipe import (
-    DEFAULT_ROUNDS,
-    PAPER_RECIPE,
-    PAPER_SCENARIO,
-    Recipe,
-    make_recipe,
-)
+from fedslice.policies.ddqn.recipe import PAPER_RECIPE, PAPER_SCENARIO, Recipe, make_recipe
 from fedslice.policies.description import Description
 
 RUN_FILE, CURVE_FILE = "run.json", "curve.csv"
@@ -33,7 +28,7 @@ class Run(Description, frozen=True):
     scenario: Scenario
     recipe: Recipe = Recipe()
     seed: NonNegativeInt = 0
-    planned_rounds: PositiveInt = DEFAULT_ROUNDS
+    planned_rounds: PositiveInt = defaults.ROUNDS
 
 
 def plan_run(

@@ -9,8 +9,9 @@ from fedslice.common.errors import UserError, describe_invalid, naming_key
 from fedslice.common.settings import read_yaml
 from fedslice.envs.loading import PRESETS, paths_from
 from fedslice.envs.scenario import PositiveRange, Range, Scenario, Section
+from fedslice.policies import defaults
 from fedslice.policies.assessment import prepare_scenario
-from fedslice.policies.ddqn.recipe import DEFAULT_ROUNDS, Recipe, make_recipe
+from fedslice.policies.ddqn.recipe import Recipe, make_recipe
 from fedslice.policies.description import Description
 
 
@@ -45,7 +46,7 @@ class Sweep(Description, frozen=True, extra="forbid"):
     train: dict[str, Any] = Field(default_factory=dict)  # settings that stay fixed
     search: dict[str, Dimension] = Field(min_length=1)
     samples: PositiveInt = 1  # draws, for each point of the grid
-    rounds: PositiveInt = DEFAULT_ROUNDS
+    rounds: PositiveInt = defaults.ROUNDS
     metric: Literal["reward", "efficiency", "served_share", "throughput_mbps"] = "reward"
     asha: Asha | None = None
     runners: NonNegativeInt = 0

@@ -6,6 +6,7 @@ from typing import Annotated
 
 import typer
 
+from fedslice.policies import defaults
 from fedslice.scripts.access_options import (
     Episodes,
     Literally,
@@ -57,7 +58,7 @@ def train(
     method: Annotated[str, typer.Option(help="fdrl, fdrl-priced, hdrl, dac or cac.")] = "fdrl",
     rounds: Annotated[
         int | None,
-        typer.Option(min=1, help="Federated rounds in all: 30, or what a resumed run planned."),
+        typer.Option(min=1, help=f"Rounds in all: {defaults.ROUNDS}, or a resumed run's plan."),
     ] = None,
     overrides: Overrides = None,
     recipe: RecipeOverrides = None,

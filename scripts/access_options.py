@@ -5,6 +5,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from fedslice.policies import defaults
+
 if TYPE_CHECKING:
     from fedslice.envs.scenario import Scenario
 
@@ -32,9 +34,11 @@ Literally = Annotated[
     typer.Option("--preset", metavar="paper", help="Train with the paper's literal settings."),
 ]
 Out = Annotated[Path, typer.Option(metavar="DIR", help="The folder for the results.")]
-Rounds = Annotated[int, typer.Option(min=1, help="Federated rounds in all.")]
 Episodes = Annotated[
-    int | None, typer.Option(min=1, max=100_000, help="Test episodes; 16, or fewer if large.")
+    int | None,
+    typer.Option(
+        min=1, max=100_000, help=f"Test episodes; {defaults.EPISODES}, or fewer if large."
+    ),
 ]
 
 

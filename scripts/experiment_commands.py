@@ -7,11 +7,11 @@ from typing import Annotated, Any
 
 import typer
 
+from fedslice.policies import defaults
 from fedslice.scripts.access_options import (
     Out,
     Overrides,
     RecipeOverrides,
-    Rounds,
     ScenarioName,
     chosen_scenario,
 )
@@ -42,10 +42,14 @@ def compare(
         str | None,
         typer.Option(metavar="M,N", help="By default 20,50,100 for paper and costly-handoff."),
     ] = None,
-    seeds: Annotated[int, typer.Option(min=1, max=1000, help="Training seeds.")] = 3,
-    episodes: Annotated[int, typer.Option(min=1, max=100_000, help="Test episodes.")] = 16,
-    milp_episodes: Annotated[int, typer.Option(min=1, help="How many of them milp plays.")] = 2,
-    rounds: Rounds = 30,
+    seeds: Annotated[int, typer.Option(min=1, max=1000, help="Training seeds.")] = defaults.SEEDS,
+    episodes: Annotated[
+        int, typer.Option(min=1, max=100_000, help="Test episodes.")
+    ] = defaults.EPISODES,
+    milp_episodes: Annotated[
+        int, typer.Option(min=1, help="How many of them milp plays.")
+    ] = defaults.MILP_EPISODES,
+    rounds: Annotated[int, typer.Option(min=1, help="Federated rounds.")] = defaults.ROUNDS,
     overrides: Overrides = None,
     recipe: RecipeOverrides = None,
     seed: Seed = 0,

@@ -9,8 +9,6 @@ from fedslice.common.errors import UserError, describe_invalid
 from fedslice.envs.scenario import Section, Share
 from fedslice.federation.access.methods import MethodName
 
-DEFAULT_ROUNDS = 30
-
 
 class Recipe(Section):
     """Each field is also an attribute of `FDRLConfig`, and so a key that Tune can search."""
