@@ -14,7 +14,7 @@ UNSERVED = 0  # the candidate that every device always has
 NO_PAIR = -1  # as a slice or station index
 HANDOFF_KINDS = ("none", "slice", "station", "both")
 
-_SERVED_GAIN = 20.0
+_SERVED_GAIN = 100.0
 _STATION_BITS = 2 ** MAX_STATIONS.bit_length() - 1
 
 
