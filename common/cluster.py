@@ -93,10 +93,12 @@ def _stop_and_remove(home: Path) -> None:
 
 def _join(address: str) -> None:
     import ray
+    from ray._raylet import AuthenticationTokenLoader  # type: ignore[attr-defined]
 
     host, _, port = address.rpartition(":")
     if not host or not port.isdecimal() or int(port) > 65535:
         raise UserError(f"--address {address}: expected HOST:PORT, such as 10.0.0.5:6379")
+    AuthenticationTokenLoader.instance().reset_cache()  # it may hold an earlier, embedded Ray's
     try:
         # Ray itself would retry a dead address for minutes.
         socket.create_connection((host.strip("[]"), int(port)), _CONNECT_TIMEOUT_S).close()

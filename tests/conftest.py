@@ -86,8 +86,7 @@ class Running(subprocess.Popen):
 class Command:
     """The installed `fedslice` command, run as a process of its own."""
 
-    path = Path(sys.executable).with_name("fedslice")
-
+    path: Path
     before: tuple = ()
     after: tuple = ()
     env: dict | None = None
@@ -114,7 +113,7 @@ class Command:
 
 @pytest.fixture(scope="session")
 def fedslice():
-    return Command()
+    return Command(Path(sys.executable).with_name("fedslice"))
 
 
 @pytest.fixture(scope="session")

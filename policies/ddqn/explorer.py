@@ -94,7 +94,7 @@ class Explorer:
             self._actions.append(actions.astype(np.int16))
 
             following = simulator.observation
-            values = self._values(following)
+            values = self._values(following)  # once, for the target and for the next choice
             self._coming = self._explore(following, values, noise)
             reward = simulator.learning_reward(outcome) - self._prices() * outcome.bandwidth_mhz
             rows = pack(

@@ -59,6 +59,18 @@ def test_access_training_sweeps_and_comparisons(cluster, tmp_path):
     assert "'CPU'" in joined.error(*TRAIN, "--runners", 3, "--out", tmp_path / "too-many")
 
 
+def test_a_script_joins_the_cluster_after_an_embedded_ray(cluster):
+    program = """
+import sys, ray
+from fedslice.common.cluster import start_ray
+start_ray()
+ray.shutdown()
+start_ray(sys.argv[-1])
+assert "edge" in ray.cluster_resources()
+"""
+    replace(cluster.fedslice, path=sys.executable).run("-c", program)
+
+
 def test_losing_the_runners_node_leaves_a_run_that_resumes(cluster, fedslice, tmp_path):
     endless = ("--rounds", 10**6, "--save-every", 0, "--out", tmp_path)
     with cluster.fedslice.start(*TRAIN, *ON_EDGE, *endless) as process:
