@@ -75,6 +75,19 @@ class Table:
         plain = self._read_plain(name)
         return self._read_each(name) if plain is None else plain
 
+    def times(self, name: str) -> FloatArray:
+        """A column's own numbers, or its ISO 8601 times as seconds since the earliest."""
+        if self.holds_numbers(name):
+            return self.numbers(name)
+        cells = self.text(name)
+        moments = pd.to_datetime(cells, format="ISO8601", utc=True, errors="coerce")
+        for row in np.flatnonzero(moments.isna() & (cells != "")):
+            raise UserError(
+                f"{self.locate(int(row), name)}: {cells.iloc[row]!r} is neither a number "
+                "nor a time of the form 2024-03-31 14:05:09"
+            )
+        return (moments - moments.min()).dt.total_seconds().to_numpy(float)
+
     def holds_numbers(self, name: str) -> bool:
         """Whether most of the filled cells are numbers, so that the others count as mistakes."""
         cells = self.text(name)

@@ -26,8 +26,8 @@ def find_column(table: Table, names: tuple[str, ...]) -> str | None:
     return next(found, None)
 
 
-def filled_numbers(table: Table, column: str) -> FloatArray:
-    values = table.numbers(column)
+def filled(table: Table, column: str, values: FloatArray) -> FloatArray:
+    """The column's values, unless one is missing."""
     for row in np.flatnonzero(np.isnan(values)):
         raise UserError(f"{table.locate(int(row), column)} is empty")
     return values
@@ -37,7 +37,7 @@ def read_points(table: Table) -> Points:
     for axes in (_DEGREES, _METRES):
         east, north = (find_column(table, names) for names in axes)
         if east and north:
-            points = np.column_stack([filled_numbers(table, east), filled_numbers(table, north)])
+            points = np.column_stack([filled(table, n, table.numbers(n)) for n in (east, north)])
             if axes is _DEGREES:
                 _check_degrees(table, points, (east, north))
             elif (unit := table.unit(east)).lower() not in ("", "m", "metres", "meters"):

@@ -50,9 +50,8 @@ def read_sites(path: Path, box: Box | None) -> tuple[FloatArray, LocalMap | None
             f"{_WIDEST_M // 1000} km; look for swapped latitude and longitude, or set sites.bbox"
         )
     shift_m = MARGIN_M - stations_m.min(axis=0)
-    return stations_m + shift_m, LocalMap(
-        tuple(middle), tuple(shift_m)
-    ) if points.in_degrees else None
+    shifted_map = LocalMap(tuple(middle), tuple(shift_m)) if points.in_degrees else None
+    return stations_m + shift_m, shifted_map
 
 
 def _content(path: Path) -> bytes:

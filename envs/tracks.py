@@ -6,12 +6,11 @@ from dataclasses import dataclass
 from pathlib import Path, PurePath
 
 import numpy as np
-import pandas as pd
 
 from fedslice.common.arrays import FloatArray, IntArray
 from fedslice.common.errors import UserError
 from fedslice.common.tables import MAX_BYTES, Table, name_key, parse_table, read_table
-from fedslice.envs.geography import filled_numbers, find_column, read_points
+from fedslice.envs.geography import filled, find_column, read_points
 from fedslice.envs.sites import Layout
 
 MAX_POINTS = 20_000_000  # after resampling
@@ -111,27 +110,20 @@ def _seconds(table: Table) -> FloatArray:
     column = find_column(table, _TIME_NAMES)
     if column is None:
         raise UserError(f"{table.source} needs a column `time` or `timestamp`")
-    if table.holds_numbers(column):
-        times = filled_numbers(table, column)
-        if (unit := table.unit(column).lower()) not in ("", "s", "sec", "seconds", "ms", "utc"):
-            raise UserError(f"{table.source}: '{column}' is in {unit}, and must be in s or ms")
-        in_ms = name_key(column).endswith("ms") or times.min() > _EPOCH_MS_FROM
-        if _SPREADSHEET_DAYS[0] < times.min() < times.max() < _SPREADSHEET_DAYS[1] and (
-            np.median(np.diff(np.unique(times))) < _SHORTEST_STEP_S
-        ):
-            raise UserError(
-                f"{table.locate(0, column)}: {times[0]:f} looks like a spreadsheet's day number; "
-                "save the times in the form 2024-03-31 14:05:09"
-            )
-        return times / 1000 if in_ms else times
-    cells = table.text(column)
-    moments = pd.to_datetime(cells, format="ISO8601", utc=True, errors="coerce")
-    for row in np.flatnonzero(moments.isna()):
+    times = filled(table, column, table.times(column))
+    if not table.holds_numbers(column):
+        return times
+    if (unit := table.unit(column).lower()) not in ("", "s", "sec", "seconds", "ms", "utc"):
+        raise UserError(f"{table.source}: '{column}' is in {unit}, and must be in s or ms")
+    if _SPREADSHEET_DAYS[0] < times.min() < times.max() < _SPREADSHEET_DAYS[1] and (
+        np.median(np.diff(np.unique(times))) < _SHORTEST_STEP_S
+    ):
         raise UserError(
-            f"{table.locate(int(row), column)}: {cells.iloc[row]!r} is neither a number of seconds "
-            "nor a time of the form 2024-03-31 14:05:09"
+            f"{table.locate(0, column)}: {times[0]:f} looks like a spreadsheet's day number; "
+            "save the times in the form 2024-03-31 14:05:09"
         )
-    return (moments - moments.min()).dt.total_seconds().to_numpy()
+    in_ms = name_key(column).endswith("ms") or times.min() > _EPOCH_MS_FROM
+    return times / 1000 if in_ms else times
 
 
 def _rows_by_track(table: Table, times_s: FloatArray) -> list[IntArray]:

@@ -4,9 +4,8 @@ import zlib
 from collections.abc import Sequence
 
 import numpy as np
-import pandas as pd
 
-from fedslice.common.arrays import BoolArray, FloatArray, IntArray
+from fedslice.common.arrays import BoolArray, IntArray
 from fedslice.common.errors import UserError
 from fedslice.common.tables import Table, read_table
 from fedslice.federation.latency.schema import Schema
@@ -46,7 +45,7 @@ class _File:
     def __init__(self, table: Table, data: Data, schema: Schema) -> None:
         self.table = table
         self.rows = Rows(schema.feature_array(table), schema.target.read(table))
-        self.times = _read_times(table, data.time_column) if data.time_column else None
+        self.times = table.times(data.time_column) if data.time_column else None
         columns = dict(zip(schema.feature_names, self.rows.features.T, strict=True))
         columns[schema.target.name] = self.rows.target
         if data.time_column and self.times is not None:
@@ -71,20 +70,6 @@ class _File:
             self.rows.take, np.split(order, [validation_start, test_start])
         )
         return SliceData(name, training, validation, test, len(positions) - len(usable), seed)
-
-
-def _read_times(table: Table, column: str) -> FloatArray:
-    if table.holds_numbers(column):
-        return table.numbers(column)
-    cells = table.text(column)
-    times = pd.to_datetime(cells, format="ISO8601", utc=True, errors="coerce")
-    if (unread := (times.isna() & (cells != "")).to_numpy()).any():
-        position = int(unread.argmax())
-        raise UserError(
-            f"{table.locate(position, column)}: {cells.iloc[position]!r} is neither a number "
-            "nor a time written as 2024-01-31 23:59:59"
-        )
-    return (times - times.min()).dt.total_seconds().to_numpy(float)
 
 
 def _groups_by_name(table: Table, column: str) -> dict[str, IntArray]:
