@@ -1,7 +1,7 @@
 """An outage sends its devices to the AMF all at once. Do the limits that `advise` picks help?
 
-fedslice latency train amf-performance.csv --preset amf --slices 10 --out runs/amf
-python attach_storm.py runs/amf 8    # the SLA, in seconds
+fedslice latency train amf-performance.csv --preset amf --slices 10 --out runs/real
+python attach_storm.py runs/real 8    # the SLA, in seconds
 """
 
 import sys

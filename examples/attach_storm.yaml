@@ -8,6 +8,6 @@ mobility: {speed_mps: [0, 2]}
 outages:
   - {stations: [0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14], start_slot: 80, end_slot: 82}
 registration:
-  model: ../runs/amf
+  model: ../runs/real
   slices:
     - {limits: {cpu_limit: 0.5, ram_limit: 512M}, background_load: 100}

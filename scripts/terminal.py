@@ -32,7 +32,10 @@ def progress_bar(description: str) -> Iterator[Callable[[int, int], None]]:
     # Ray announces a dead worker on standard output, which is for results alone.
     with redirect_stdout(sys.stderr), Progress(*columns, console=messages) as progress:
         task = progress.add_task(description, total=None)
-        yield lambda done, total: progress.update(task, completed=done, total=total)
+        try:
+            yield lambda done, total: progress.update(task, completed=done, total=total)
+        finally:  # work that was refused leaves no empty bar above its message
+            progress.update(task, visible=progress.tasks[0].total is not None)
 
 
 def print_json(result: Mapping[str, object]) -> None:

@@ -24,7 +24,8 @@ def test_train_evaluate_and_resume_from_a_printed_scenario(fedslice, tmp_path):
 
     first = fedslice.json(*train, "--rounds", 2, cwd=tmp_path)
     assert (first["rounds"], first["device_updates"], first["device_steps"]) == (2, 600, 1200)
-    assert "--resume or --force" in fedslice.error(*train, cwd=tmp_path)
+    refusal = fedslice.error(*train, cwd=tmp_path).strip()
+    assert refusal == "error: run already exists; choose another, or add --resume or --force"
     assert "seed = 0, not 1" in fedslice.error(*train, "--resume", "--seed", 1, cwd=tmp_path)
     fedslice.json(*train, "--rounds", 3, "--resume", cwd=tmp_path)
     more = fedslice.json(*train, "--resume", cwd=tmp_path)
