@@ -5,7 +5,7 @@ from dataclasses import asdict
 from typing import Annotated, Any, TypeVar
 
 import numpy as np
-from flask import Blueprint, abort, request
+from flask import Blueprint, request
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from fedslice.common.arrays import FloatArray
@@ -58,11 +58,8 @@ def endpoints(explainers: Mapping[str, Explainer]) -> Blueprint:
         return explainers[name]
 
     def asked(kind: type[Asked]) -> tuple[Asked, Explainer]:
-        body = request.get_data()
-        if len(body) == request.max_content_length:  # werkzeug cuts a chunked body off there
-            abort(413)
         try:
-            question = kind.model_validate_json(body)
+            question = kind.model_validate_json(request.get_data())
         except ValidationError as error:
             raise UserError(describe_invalid(error)[:LONGEST_ERROR]) from error
         return question, named(question.model)

@@ -33,6 +33,12 @@ def create_app(folders: Sequence[Path], trusted_hosts: Sequence[str] | None = No
         for page in source.pages
     }
 
+    @app.before_request
+    def limit_size() -> None:
+        # werkzeug silently cuts a chunked body off at its limit, so that is set one byte higher.
+        if len(request.get_data()) > MOST_REQUEST_BYTES:
+            abort(413)
+
     @app.get("/")
     def home() -> ResponseReturnValue:
         return redirect(f"/1/{sources[0].pages[0].slug}")
