@@ -11,15 +11,7 @@ from fedslice.common.cluster import loopback_environment
 from fedslice.common.errors import UserError
 
 # Flower starts a Ray of its own, which would call out. So a peer gets no network but loopback.
-_CUT_OFF = [
-    "unshare",
-    "--map-root-user",
-    "--net",
-    "sh",
-    "-c",
-    'ip link set lo up && exec "$@"',
-    "-",
-]
+CUT_OFF = ("unshare", "-r", "--net", "sh", "-c", 'ip link set lo up && exec "$@"', "-")
 
 
 def peer_rates(name: str, requirements: list[str], folder: Path, *arguments: object) -> list[float]:
@@ -33,7 +25,7 @@ def peer_rates(name: str, requirements: list[str], folder: Path, *arguments: obj
         installed.touch()
     script = Path(__file__).with_name("peers") / f"{name}.py"
     with loopback_environment():
-        printed = _run([*_CUT_OFF, python, "-P", script, *arguments], name)
+        printed = _run([*CUT_OFF, python, "-P", script, *arguments], name)
     rates: list[float] = json.loads(printed.splitlines()[-1])
     return rates
 

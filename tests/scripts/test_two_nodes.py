@@ -14,10 +14,10 @@ import yaml
 
 from fedslice.federation.latency.synthetic import write_synthetic_amf
 from fedslice.policies.checkpoints import list_checkpoints
+from fedslice.scripts.bench.outside import CUT_OFF
 
 pytestmark = pytest.mark.slow
 
-CUT_OFF = ("unshare", "-r", "--net", "sh", "-c", 'ip link set lo up && exec "$@"', "-")
 TRAIN = ("access", "train", "paper", "--set", "devices=9", "--method", "fdrl-priced")
 ON_EDGE = ("--runners", 1, "--runner-resource", "edge")
 
