@@ -46,6 +46,7 @@ def test_the_networks_learn_when_a_costly_handoff_pays(trained):
         ).means()["efficiency"]
         for each in (stored, dataclasses.replace(stored, weights=silent))
     )
+    print(f"\nefficiency {learned:.1f}, and {unlearned:.1f} with the output set to zero")
     assert learned > 1.1 * unlearned
 
 
