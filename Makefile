@@ -1,6 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
-PACKAGES := common envs federation policies explain scripts
+PACKAGES := api common envs federation policies explain scripts
 TESTS ?= -m "not slow"
 # Strict mode links each file, which lets mypy and editors resolve `fedslice.envs` and the rest.
 INSTALL := $(BIN)/pip install --quiet -c constraints.txt --config-settings editable_mode=strict
@@ -16,7 +16,7 @@ test: install
 lint: install
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	$(BIN)/mypy $(addprefix -p fedslice.,$(PACKAGES))
+	$(BIN)/mypy -p fedslice
 	$(BIN)/lint-imports
 
 install: .venv/linked

@@ -1,1 +1,1 @@
-"""What every part shares: errors, tables, safe writes, Ray, stacked networks, Shapley values."""
+"""What every part shares: errors, tables, safe writes, Ray, Shapley values."""

@@ -8,7 +8,8 @@ from fedslice.common.arrays import BoolArray, FloatArray, IntArray
 from fedslice.common.compiled import compiled, inlined, unsigned
 from fedslice.envs.conditions import Conditions
 from fedslice.envs.network import Network
-from fedslice.envs.scenario import MAX_STATIONS, Scenario
+from fedslice.envs.scenario import Scenario
+from fedslice.envs.sites.settings import MAX_STATIONS
 
 UNSERVED = 0  # the candidate that every device always has
 NO_PAIR = -1  # as a slice or station index

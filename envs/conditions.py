@@ -7,11 +7,12 @@ from typing import NamedTuple
 import numpy as np
 
 from fedslice.common.arrays import BoolArray, FloatArray, IntArray
-from fedslice.envs import radio, traffic
-from fedslice.envs.mobility import Movement, length_m
+from fedslice.envs import traffic
+from fedslice.envs.mobility.movement import Movement, length_m
+from fedslice.envs.radio.channel import Channel, sinr_of, spectral_efficiency
 from fedslice.envs.randomness import Draws, Episode
 from fedslice.envs.scenario import Scenario
-from fedslice.envs.sites import Layout
+from fedslice.envs.sites.layout import Layout
 
 _AVERAGE_WEIGHT = 0.25  # of the newest slot in the moving average
 _FAINTEST = 1e-4  # so that the average soon forgets an outage
@@ -40,7 +41,7 @@ def unfold(
     """The slots of these episodes, side by side and without end."""
     draws = Draws(episodes)
     positions = movement(draws)
-    channel = radio.Channel(scenario.radio, layout.stations_m, scenario.devices, draws)
+    channel = Channel(scenario.radio, layout.stations_m, scenario.devices, draws)
     requirements = traffic.requirements(scenario, draws)
     arrival, departure = traffic.stays(scenario, draws)
 
@@ -49,7 +50,7 @@ def unfold(
         position_m = next(positions)
         moved_m = length_m(position_m - (last.position_m if last else position_m))
         transmitting = stations_up(scenario, len(layout.stations_m), slot)
-        sinr = radio.sinr(channel.loss_db(position_m, moved_m), transmitting, scenario.radio)
+        sinr = sinr_of(channel.loss_db(position_m, moved_m), transmitting, scenario.radio)
         sinr_db = 10 * np.log10(sinr.astype(np.float32) + _FAINTEST)
         average_db = last.average_sinr_db if last else sinr_db
         demand_mbps, delay_budget_ms = next(requirements)
@@ -60,7 +61,7 @@ def unfold(
             position_m=position_m,
             speed_mps=moved_m / scenario.slot_s,
             sinr=sinr,
-            spectral_efficiency=radio.spectral_efficiency(sinr, scenario.radio),
+            spectral_efficiency=spectral_efficiency(sinr, scenario.radio),
             average_sinr_db=average_db + _AVERAGE_WEIGHT * (sinr_db - average_db),
             demand_mbps=demand_mbps,
             delay_budget_ms=delay_budget_ms,

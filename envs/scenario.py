@@ -1,121 +1,31 @@
 """A scenario: everything that defines a network and its devices. Unknown keys are errors."""
 
-from pathlib import Path
 from typing import Annotated, Literal, Self
 
 from pydantic import (
-    AfterValidator,
-    BaseModel,
     BeforeValidator,
-    ConfigDict,
     Field,
     NonNegativeFloat,
     NonNegativeInt,
     PositiveFloat,
     PositiveInt,
-    ValidationInfo,
-    field_validator,
     model_validator,
 )
 
 from fedslice.common.quantities import parse_quantity
+from fedslice.envs.mobility.settings import Mobility
+from fedslice.envs.radio.settings import Radio
+from fedslice.envs.sections import File, PositiveRange, Section, Share
+from fedslice.envs.sites.settings import Sites
 
 MAX_DEVICES = 50_000
-MAX_STATIONS = 2_000
 MAX_LINKS = 10_000_000  # devices times stations
 MAX_SLICES = 32
 MAX_SERVICES = 8  # the vertical aggregation visits every coalition of them
 MAX_SLOTS = 100_000
 
 
-def _ordered(bounds: tuple[float, float]) -> tuple[float, float]:
-    if bounds[0] > bounds[1]:
-        raise ValueError("expected [lowest, highest]")
-    return bounds
-
-
-Range = Annotated[tuple[NonNegativeFloat, NonNegativeFloat], AfterValidator(_ordered)]
-PositiveRange = Annotated[tuple[PositiveFloat, PositiveFloat], AfterValidator(_ordered)]
 Quantity = Annotated[float, BeforeValidator(lambda value: parse_quantity(str(value)))]  # or 512M
-File = Annotated[Path, AfterValidator(lambda path: path.expanduser().absolute())]
-Share = Annotated[float, Field(ge=0, le=1)]
-
-
-class Section(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
-
-    @field_validator("*", mode="before")
-    @classmethod
-    def _yes_is_no_number(cls, value: object, field: ValidationInfo) -> object:
-        # YAML reads yes and off as truth values, which pydantic would take for 1 and 0.
-        if isinstance(value, bool) and cls.model_fields[str(field.field_name)].annotation in (
-            int,
-            float,
-        ):
-            raise ValueError("expected a number")
-        return value
-
-
-class Box(Section):
-    """In degrees, or in metres if the file is."""
-
-    south: float
-    west: float
-    north: float
-    east: float
-
-    @model_validator(mode="after")
-    def _has_an_inside(self) -> Self:
-        if self.south >= self.north or self.west >= self.east:
-            raise ValueError("south must be less than north, and west less than east")
-        return self
-
-
-class Sites(Section):
-    """Where the stations stand. A `file` takes the place of the layout and sets the area."""
-
-    layout: Literal["listed", "random", "hexagonal"] = "listed"
-    positions_m: tuple[tuple[float, float], ...] = Field((), max_length=MAX_STATIONS)
-    count: int | None = Field(None, ge=1, le=MAX_STATIONS)
-    seed: NonNegativeInt = 0
-    file: File | None = None
-    bbox: Box | None = None
-
-    @model_validator(mode="after")
-    def _has_stations(self) -> Self:
-        listed = len(self.positions_m)
-        if (
-            self.file is None
-            and self.layout == "listed"
-            and (not listed or self.count not in (None, listed))
-        ):
-            raise ValueError(
-                "give positions_m, a file, or a count with the layout random or hexagonal"
-            )
-        if self.file is None and self.layout != "listed" and (listed or not self.count):
-            raise ValueError(f"the layout {self.layout} takes a count; positions_m needs `listed`")
-        if self.bbox and self.file is None:
-            raise ValueError("bbox selects rows of a file, and there is none")
-        return self
-
-
-class Radio(Section):
-    model: Literal["paper", "uma", "umi"] = "paper"
-    power_dbm: float = Field(47, ge=-30, le=90)
-    bandwidth_mhz: PositiveFloat = 20
-    noise_dbm_per_hz: float = Field(-174, ge=-220, le=-100)
-    max_spectral_efficiency: PositiveFloat = 7.4
-    carrier_ghz: float = Field(3.5, ge=0.5, le=100)  # for uma and umi
-    shadowing_db: float = Field(8, ge=0, le=30)  # for paper; the standard sets it for the others
-    decorrelation_m: PositiveFloat = 50  # likewise
-
-
-class Mobility(Section):
-    """How devices move. A `file` of tracks takes the place of the model."""
-
-    model: Literal["straight", "waypoints"] = "straight"
-    speed_mps: Range = (1, 20)
-    file: File | None = None
 
 
 class Service(Section):
@@ -179,7 +89,7 @@ class Amf(Section):
     `wait_s` gives the registration time with 1, 2, ... requests at once. Further ones queue.
     """
 
-    limits: dict[str, Quantity] = {}
+    limits: dict[str, Quantity] = Field(default_factory=dict)
     background_load: NonNegativeFloat = 0
     wait_s: tuple[NonNegativeFloat, ...] = ()
 

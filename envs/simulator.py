@@ -20,12 +20,12 @@ from fedslice.envs.candidates import (
 )
 from fedslice.envs.conditions import Conditions, unfold
 from fedslice.envs.features import full_features, paper_features
-from fedslice.envs.mobility import movement_of
+from fedslice.envs.mobility.movement import movement_of
 from fedslice.envs.network import Network, build_network
 from fedslice.envs.randomness import Episode
 from fedslice.envs.registration import Registrar, wait_slots_of
 from fedslice.envs.scenario import Scenario
-from fedslice.envs.sites import lay_out
+from fedslice.envs.sites.layout import lay_out
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ from fedslice.common.arrays import FloatArray
 from fedslice.common.errors import UserError, naming_key
 from fedslice.envs.scenario import Amf, Registration, Scenario
 from fedslice.federation.latency.model import load_model
-from fedslice.federation.latency.sizing import SizingModel
+from fedslice.federation.latency.model.sizing import SizingModel
 
 _SECONDS_PER_UNIT = {"s": 1.0, "ms": 1e-3, "us": 1e-6, "µs": 1e-6}
 _MOST_REQUESTS = 100_000

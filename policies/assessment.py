@@ -16,10 +16,10 @@ from fedslice.envs.scenario import Scenario
 from fedslice.envs.simulator import Simulator
 from fedslice.federation.amf_waits import with_predicted_waits
 from fedslice.policies import defaults
-from fedslice.policies.bound import reward_bound
 from fedslice.policies.catalogue import open_policy
 from fedslice.policies.evaluation import Evaluation, evaluate
-from fedslice.policies.records import kpi_recorder, trace_recorder
+from fedslice.policies.evaluation.bound import reward_bound
+from fedslice.policies.evaluation.recorders import kpi_recorder, trace_recorder
 
 _DEVICE_EPISODES = 4000
 

@@ -14,7 +14,7 @@ from fedslice.envs.loading import load_scenario
 from fedslice.envs.scenario import Scenario
 from fedslice.policies import defaults
 from fedslice.policies.checkpoints import list_checkpoints
-from fedslice.policies.ddqn.recipe import PAPER_RECIPE, PAPER_SCENARIO, Recipe, make_recipe
+from fedslice.policies.ddqn.hyperparameters import PAPER_RECIPE, PAPER_SCENARIO, Recipe, make_recipe
 from fedslice.policies.description import Description
 
 RUN_FILE, CURVE_FILE = "run.json", "curve.csv"

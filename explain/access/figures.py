@@ -14,7 +14,7 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 from fedslice.explain.access.labels import METRICS, method_colour
 from fedslice.explain.access.statistics import played_in_full, summarise
 from fedslice.explain.web.plots import PALETTE
-from fedslice.policies.comparison import Comparison
+from fedslice.policies.experiments.comparison import Comparison
 
 _HOLLOW = {"lw": 1.1, "ms": 6, "fillstyle": "none"}  # so that methods that tie both show
 _CLOSE_UP_ROUNDS = (5, 20)  # as in the paper's figure 4

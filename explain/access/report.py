@@ -11,7 +11,7 @@ from fedslice.explain.access.figures import FIGURE_NAMES, plates
 from fedslice.explain.access.labels import METRICS
 from fedslice.explain.access.statistics import paired_differences, summarise
 from fedslice.explain.web.render import asset, render
-from fedslice.policies.comparison import Comparison
+from fedslice.policies.experiments.comparison import Comparison
 
 REPORT_FILE, _FIGURES = "report.html", "figures"
 REPORT_FILES = (REPORT_FILE, *(f"{_FIGURES}/{name}.p[nd][gf]" for name in FIGURE_NAMES))

@@ -13,7 +13,7 @@ from fedslice.common.errors import UserError, describe_invalid
 from fedslice.explain.latency.advice import advise
 from fedslice.explain.latency.explainer import Explainer
 from fedslice.explain.latency.questions import read_row
-from fedslice.explain.latency.report import global_explanations
+from fedslice.explain.latency.report.writing import global_explanations
 
 MOST_ROWS_TO_PREDICT = 10_000
 MOST_ROWS_TO_EXPLAIN = 100

@@ -12,7 +12,7 @@ from fedslice.explain.console.pages import Context, Fields, Page, Source
 from fedslice.explain.latency import words
 from fedslice.explain.web import plots
 from fedslice.explain.web.plots import Figure, plain
-from fedslice.policies.comparison import Comparison, Plan, load_comparison
+from fedslice.policies.experiments.comparison import Comparison, Plan, load_comparison
 
 
 def comparison_source(name: str, folder: Path) -> Source:

@@ -11,7 +11,7 @@ from fedslice.explain.console.pages import Context, Fields, Page, Source
 from fedslice.explain.latency.advice import advise, measured_options, sizing_of, unit_prices
 from fedslice.explain.latency.explainer import Explainer
 from fedslice.explain.latency.questions import read_number, read_row, read_values
-from fedslice.explain.latency.sections import section_context
+from fedslice.explain.latency.report.sections import section_context
 from fedslice.explain.latency.words import with_unit
 
 

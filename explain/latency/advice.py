@@ -16,7 +16,7 @@ from fedslice.common.errors import UserError
 from fedslice.explain.latency import words
 from fedslice.explain.latency.questions import read_values
 from fedslice.federation.latency.model import LatencyModel
-from fedslice.federation.latency.sizing import SizingModel
+from fedslice.federation.latency.model.sizing import SizingModel
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from fedslice.common.arrays import FloatArray, IntArray
-from fedslice.federation.latency.histograms import Histogram
+from fedslice.federation.latency.model.histograms import Histogram
 
 
 @dataclass(frozen=True)

@@ -8,16 +8,16 @@ import numpy as np
 
 from fedslice.common.arrays import FloatArray
 from fedslice.explain.latency import words
-from fedslice.explain.latency.contributions import (
+from fedslice.explain.latency.findings import Findings
+from fedslice.explain.latency.methods.lime_fit import LocalFit, Spread, local_fit
+from fedslice.explain.latency.methods.shap_values import (
     BACKGROUND_ROWS,
     Contributions,
     Progress,
     contributions,
 )
-from fedslice.explain.latency.findings import Findings
-from fedslice.explain.latency.surrogate import LocalFit, Spread, local_fit
 from fedslice.federation.latency.model import LatencyModel, load_model
-from fedslice.federation.latency.trust import SliceTrust
+from fedslice.federation.latency.model.records import SliceTrust
 
 NOTABLE_SHARE = 0.1  # of the largest contribution, for another to be worth a mention
 

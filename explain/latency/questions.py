@@ -9,7 +9,7 @@ from fedslice.common.errors import UserError
 from fedslice.common.quantities import parse_quantity
 from fedslice.common.tables import match_column
 from fedslice.explain.latency import words
-from fedslice.federation.latency.schema import LARGEST_VALUE, Schema
+from fedslice.federation.latency.model.schema import LARGEST_VALUE, Schema
 
 BYTES_PER_MIB = 2**20
 

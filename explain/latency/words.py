@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 import numpy as np
 
 from fedslice.explain.latency.findings import Condition, Term
-from fedslice.federation.latency.schema import Column, Schema
+from fedslice.federation.latency.model.schema import Column, Schema
 
 
 def number(value: float, digits: int = 3) -> str:

@@ -7,12 +7,12 @@ from functools import partial
 from fedslice.common.cluster import require_resources
 from fedslice.common.errors import UserError
 from fedslice.common.tables import read_table
-from fedslice.federation.latency.columns import Choice, Survey, choose, survey
-from fedslice.federation.latency.division import divide_file, read_slices
-from fedslice.federation.latency.federation import Federation, Notify, Placement
-from fedslice.federation.latency.hosts import Host, HostLostError, LocalHost
-from fedslice.federation.latency.manager import Loader, SliceManagers
-from fedslice.federation.latency.schema import Schema
+from fedslice.federation.latency.data.columns import Choice, Survey, choose, survey
+from fedslice.federation.latency.data.division import divide_file, read_slices
+from fedslice.federation.latency.model.schema import Schema
+from fedslice.federation.latency.runtime.federation import Federation, Notify, Placement
+from fedslice.federation.latency.runtime.hosts import Host, HostLostError, LocalHost
+from fedslice.federation.latency.runtime.manager import Loader, SliceManagers
 from fedslice.federation.latency.sources import Data, Source
 
 
@@ -47,7 +47,7 @@ def open_federation(
 
 def _start_actors(sources: Sequence[Source], data: Data) -> Sequence[tuple[Host, list[Source]]]:
     """A pinned slice has an actor of its own. The others share a few, which is much faster."""
-    from fedslice.federation.latency.actors import ActorHost, shared_host_count
+    from fedslice.federation.latency.runtime.actors import ActorHost, shared_host_count
 
     pinned = [source for source in sources if source.resource]
     for source in pinned:

@@ -1,45 +1,12 @@
 """How to train: the strategy, the network and the number of rounds."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
-import numpy as np
-
 from fedslice.common.errors import UserError
-from fedslice.federation.latency.encoding import InputEncoding, TargetScale
-from fedslice.federation.latency.histograms import Histogram
-from fedslice.federation.latency.network import Network
-from fedslice.federation.latency.regressor import Regressor
+from fedslice.federation.latency.model.architecture import NETWORKS
 from fedslice.federation.latency.strategies import STRATEGIES
 
 MAX_ROUNDS = 1_000_000
-QUANTILES = (0.05, 0.5, 0.95)
-
-
-@dataclass(frozen=True)
-class Architecture:
-    hidden: tuple[int, ...]
-    quantiles: tuple[float, ...]
-    ramps: int
-
-    def untrained(
-        self,
-        features: Sequence[Histogram],
-        target: Histogram,
-        seed: int,
-        directions: Sequence[int] | None = None,
-    ) -> Regressor:
-        """With `directions`, the prediction rises (1) or falls (-1) with each feature."""
-        encoding = InputEncoding.fit(features, self.ramps, directions)
-        network = Network(len(encoding.feature), self.hidden, self.quantiles, bool(directions))
-        weights = network.initial_weights(np.random.default_rng(seed))
-        return Regressor(encoding, TargetScale.fit(target), network, weights)
-
-
-NETWORKS = {
-    "quantile": Architecture(hidden=(64, 64, 64), quantiles=QUANTILES, ramps=64),
-    "paper": Architecture(hidden=(20, 20, 20, 20), quantiles=(0.5,), ramps=0),
-}
 
 
 @dataclass(frozen=True)

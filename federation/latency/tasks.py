@@ -8,22 +8,9 @@ from typing import Generic, TypeVar, cast
 import numpy as np
 
 from fedslice.common.arrays import FloatArray, IntArray
+from fedslice.federation.latency.model.rows import Rows
 
 T = TypeVar("T")
-
-
-@dataclass(frozen=True)
-class Rows:
-    """Complete rows: features of shape (rows, features) and a target of shape (rows,)."""
-
-    features: FloatArray
-    target: FloatArray
-
-    def __len__(self) -> int:
-        return len(self.target)
-
-    def take(self, positions: IntArray) -> "Rows":
-        return Rows(self.features[positions], self.target[positions])
 
 
 NO_ROWS = Rows(np.empty((0, 0)), np.empty(0))

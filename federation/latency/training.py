@@ -11,29 +11,31 @@ from threadpoolctl import threadpool_limits
 
 from fedslice.common.arrays import FloatArray
 from fedslice.common.errors import UserError
-from fedslice.federation.latency.calibration import calibrate
-from fedslice.federation.latency.census import RowCounts, count_rows, shared_histograms
-from fedslice.federation.latency.checkpoint import Checkpoint
-from fedslice.federation.latency.federation import Federation
-from fedslice.federation.latency.fitting import FitState, fit_rounds
-from fedslice.federation.latency.histograms import Histogram
-from fedslice.federation.latency.metrics import measure_errors
-from fedslice.federation.latency.model import Forecaster, LatencyModel, TrainingRecord
-from fedslice.federation.latency.occupancy import OccupancyGrid, PairGrids
-from fedslice.federation.latency.regressor import Interval, Regressor
-from fedslice.federation.latency.schema import Schema
-from fedslice.federation.latency.screening import leave_out_wrong_units
-from fedslice.federation.latency.settings import NETWORKS, Settings
-from fedslice.federation.latency.sizing import (
+from fedslice.federation.latency.model.architecture import NETWORKS
+from fedslice.federation.latency.model.histograms import Histogram
+from fedslice.federation.latency.model.latency_model import Forecaster, LatencyModel
+from fedslice.federation.latency.model.occupancy import OccupancyGrid, PairGrids
+from fedslice.federation.latency.model.records import TrainingRecord
+from fedslice.federation.latency.model.regressor import Interval, Regressor
+from fedslice.federation.latency.model.schema import Schema
+from fedslice.federation.latency.model.sizing import (
     SIZING_ARCHITECTURE,
     SizingModel,
     candidate_values,
     empty_grid,
     own_interval,
 )
+from fedslice.federation.latency.runtime.federation import Federation
+from fedslice.federation.latency.settings import Settings
+from fedslice.federation.latency.stages.calibrating import calibrate
+from fedslice.federation.latency.stages.census import RowCounts, count_rows, shared_histograms
+from fedslice.federation.latency.stages.checkpoint import Checkpoint
+from fedslice.federation.latency.stages.errors import measure_errors
+from fedslice.federation.latency.stages.fitting import FitState, fit_rounds
+from fedslice.federation.latency.stages.screening import leave_out_wrong_units
+from fedslice.federation.latency.stages.trust import trust_table
 from fedslice.federation.latency.strategies import STRATEGIES, Strategy, TrimmedMean
 from fedslice.federation.latency.tasks import Reply, SliceData
-from fedslice.federation.latency.trust import trust_table
 
 Progress = Callable[[str, int, int], None]  # the stage, the work done and the work in all
 Grid = TypeVar("Grid", OccupancyGrid, PairGrids)

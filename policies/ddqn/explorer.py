@@ -10,8 +10,8 @@ from fedslice.common.arrays import BoolArray, FloatArray, IntArray
 from fedslice.envs.candidates import UNSERVED, Candidates, gain_weights, list_candidates
 from fedslice.envs.randomness import Episode, Purpose
 from fedslice.envs.simulator import Observation, Simulator
+from fedslice.policies.ddqn.hyperparameters import Recipe
 from fedslice.policies.ddqn.policy import LearnedPolicy
-from fedslice.policies.ddqn.recipe import Recipe
 from fedslice.policies.ddqn.replay import NEXT_CANDIDATES, pack
 
 _FINAL_NOISE_SHARE = 0.2

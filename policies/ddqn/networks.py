@@ -7,7 +7,6 @@ import torch
 from torch import nn
 
 from fedslice.common.arrays import FloatArray
-from fedslice.common.stacked import StackedMLP
 from fedslice.envs.features import (
     BANDWIDTH_NEEDED,
     BANDWIDTH_UNIT_MHZ,
@@ -15,6 +14,7 @@ from fedslice.envs.features import (
     GAIN_UNIT,
     IMMEDIATE_GAIN,
 )
+from fedslice.policies.ddqn.stacked import StackedMLP
 from fedslice.policies.ddqn.threads import threads_for
 
 

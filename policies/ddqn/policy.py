@@ -8,8 +8,8 @@ from fedslice.federation.access.methods import METHODS
 from fedslice.federation.access.third_party import ThirdParty, joint_actions
 from fedslice.federation.access.vertical import REPORT_BYTES
 from fedslice.policies.ddqn.alone import choose_alone
+from fedslice.policies.ddqn.hyperparameters import Recipe
 from fedslice.policies.ddqn.networks import QNetworks
-from fedslice.policies.ddqn.recipe import Recipe
 from fedslice.policies.ddqn.replay import ROW_LENGTH
 from fedslice.policies.policy import Policy
 

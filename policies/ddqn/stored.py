@@ -16,9 +16,9 @@ from fedslice.common.storage import atomic_path, check_format_version
 from fedslice.envs.scenario import Scenario
 from fedslice.envs.traffic import device_services
 from fedslice.policies.checkpoints import POLICY_FILE, verify_checksums, write_checksums
+from fedslice.policies.ddqn.hyperparameters import Recipe
 from fedslice.policies.ddqn.networks import NetworkShape, QNetworks
 from fedslice.policies.ddqn.policy import LearnedPolicy
-from fedslice.policies.ddqn.recipe import Recipe
 
 FORMAT_VERSION = 1
 _WEIGHTS_FILE = "policy.safetensors"

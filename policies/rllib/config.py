@@ -9,7 +9,7 @@ from ray.util import log_once
 from fedslice.common.errors import UserError
 from fedslice.envs.rllib import ENV_NAME
 from fedslice.federation.access.callback import FederationCallback
-from fedslice.policies.ddqn.recipe import Recipe, make_recipe
+from fedslice.policies.ddqn.hyperparameters import Recipe, make_recipe
 from fedslice.policies.rllib.learner import StackedLearner
 from fedslice.policies.rllib.module import StackedQModule
 from fedslice.policies.rllib.runner import BatchedRunner

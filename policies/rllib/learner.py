@@ -12,8 +12,8 @@ from fedslice.common.arrays import FloatArray, IntArray
 from fedslice.envs.randomness import Purpose
 from fedslice.envs.scenario import Scenario
 from fedslice.envs.traffic import device_services
+from fedslice.policies.ddqn.hyperparameters import Recipe
 from fedslice.policies.ddqn.loss import ddqn_losses
-from fedslice.policies.ddqn.recipe import Recipe
 from fedslice.policies.ddqn.replay import Replay
 from fedslice.policies.rllib.module import StackedQModule
 

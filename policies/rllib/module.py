@@ -13,8 +13,8 @@ from ray.rllib.core.rl_module.torch import TorchRLModule
 from fedslice.envs.features import FEATURES
 from fedslice.envs.simulator import Simulator
 from fedslice.federation.access.methods import METHODS
+from fedslice.policies.ddqn.hyperparameters import Recipe
 from fedslice.policies.ddqn.networks import NetworkShape, QNetworks
-from fedslice.policies.ddqn.recipe import Recipe
 
 Q_VALUES = "q_values"
 

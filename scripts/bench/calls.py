@@ -16,14 +16,14 @@ from fedslice.common.tables import read_table
 from fedslice.envs.parallel_env import AccessEnv
 from fedslice.explain.console.server import open_server
 from fedslice.explain.latency.advice import advise
-from fedslice.explain.latency.dependence import partial_dependence
 from fedslice.explain.latency.explainer import Explainer
+from fedslice.explain.latency.methods.pdp import partial_dependence
 from fedslice.federation.latency.settings import Settings
 from fedslice.federation.latency.synthetic import write_synthetic_amf
 from fedslice.policies.assessment import evaluate_policy, prepare_scenario
 from fedslice.scripts.bench.latency import synthetic_data
 from fedslice.scripts.bench.measure import Call, rates_in_turn
-from fedslice.scripts.latency_training import train_latency
+from fedslice.scripts.workflows.latency import train_latency
 
 Sized = Callable[[int], Callable[[], object]]  # prepares a call of that size
 Listing = dict[str, tuple[Sized, *tuple[int, ...]]]

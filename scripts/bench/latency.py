@@ -10,13 +10,14 @@ import numpy as np
 
 from fedslice.common.arrays import FloatArray
 from fedslice.common.cluster import start_ray
-from fedslice.explain.latency.contributions import contributions
-from fedslice.explain.latency.dependence import partial_dependence
-from fedslice.federation.latency.census import count_rows, shared_histograms
-from fedslice.federation.latency.fitting import FitState, fit_rounds
+from fedslice.explain.latency.methods.pdp import partial_dependence
+from fedslice.explain.latency.methods.shap_values import contributions
 from fedslice.federation.latency.joining import open_federation
-from fedslice.federation.latency.settings import MAX_ROUNDS, NETWORKS, Settings
+from fedslice.federation.latency.model.architecture import NETWORKS
+from fedslice.federation.latency.settings import MAX_ROUNDS, Settings
 from fedslice.federation.latency.sources import Data
+from fedslice.federation.latency.stages.census import count_rows, shared_histograms
+from fedslice.federation.latency.stages.fitting import FitState, fit_rounds
 from fedslice.federation.latency.strategies import STRATEGIES
 from fedslice.federation.latency.synthetic import write_synthetic_amf
 from fedslice.federation.latency.training import train

@@ -17,10 +17,10 @@ from fedslice.envs.simulator import Simulator
 from fedslice.envs.traffic import device_services
 from fedslice.federation.access.horizontal import average_by_service
 from fedslice.policies.ddqn.explorer import Explorer
+from fedslice.policies.ddqn.hyperparameters import Recipe
 from fedslice.policies.ddqn.loss import ddqn_losses
 from fedslice.policies.ddqn.networks import NetworkShape, QNetworks
 from fedslice.policies.ddqn.policy import LearnedPolicy
-from fedslice.policies.ddqn.recipe import Recipe
 from fedslice.policies.ddqn.replay import Replay
 from fedslice.policies.ddqn.threads import threads_for
 from fedslice.policies.rllib import FDRLConfig

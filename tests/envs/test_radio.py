@@ -1,10 +1,10 @@
 import numpy as np
 import pytest
 
-from fedslice.envs.path_loss import URBAN_MODELS
-from fedslice.envs.radio import Channel, CorrelatedField, sinr
+from fedslice.envs.radio.channel import Channel, CorrelatedField, sinr_of
+from fedslice.envs.radio.path_loss import URBAN_MODELS
+from fedslice.envs.radio.settings import Radio
 from fedslice.envs.randomness import Draws, Purpose, episodes_for
-from fedslice.envs.scenario import Radio
 
 DISTANCES_M = np.array([10.0, 100, 500, 1000])
 
@@ -67,7 +67,7 @@ def test_shadowing_decorrelates_with_distance():
 def test_sinr_counts_every_other_station_that_is_up():
     received_mw = 10 ** ((47 - np.array([120.0, 130.0])) / 10)
     noise_mw = 10 ** (-174 / 10) * 20e6
-    found = sinr(np.array([120.0, 130.0, 100.0]), np.array([True, True, False]), Radio())
+    found = sinr_of(np.array([120.0, 130.0, 100.0]), np.array([True, True, False]), Radio())
     np.testing.assert_allclose(
         found, [*(received_mw / (received_mw[::-1] + noise_mw)), 0], rtol=1e-9
     )

@@ -11,8 +11,8 @@ from playwright.sync_api import sync_playwright
 from sklearn.metrics import r2_score
 
 from fedslice.explain.latency.explainer import Explainer
+from fedslice.explain.latency.summaries import summarise
 from fedslice.explain.latency.words import formula
-from fedslice.explain.summaries import summarise
 from fedslice.federation.latency.joining import open_federation
 from fedslice.federation.latency.model import save_model
 from fedslice.federation.latency.settings import Settings

@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 
 from fedslice.common.errors import UserError
-from fedslice.explain.latency import report
+from fedslice.explain.latency.report import writing as report
 
 
 @pytest.fixture
@@ -87,7 +87,7 @@ def test_explaining_imports_neither_ray_nor_torch(synthetic, tmp_path):
 import sys
 from pathlib import Path
 from fedslice.explain.console.app import create_app
-from fedslice.explain.latency.report import write_report
+from fedslice.explain.latency.report.writing import write_report
 write_report(Path({str(synthetic.folder)!r}), Path({str(tmp_path)!r}))
 client = create_app([Path({str(synthetic.folder)!r})]).test_client()
 assert client.get("/1/what-if").status_code == 200

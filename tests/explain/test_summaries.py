@@ -9,17 +9,18 @@ from imodels import RuleFitRegressor
 from sklearn.metrics import r2_score
 
 from fedslice.common.errors import UserError
-from fedslice.explain.latency.contributions import contributions
-from fedslice.explain.latency.dependence import partial_dependence
 from fedslice.explain.latency.findings import METHODS, Findings
-from fedslice.explain.latency.marginal import BlackBox
-from fedslice.explain.latency.report import write_report
-from fedslice.explain.latency.surrogate import local_fit
-from fedslice.explain.summaries import summarise
-from fedslice.federation.latency.federation import Federation
+from fedslice.explain.latency.methods.lime_fit import local_fit
+from fedslice.explain.latency.methods.marginal import BlackBox
+from fedslice.explain.latency.methods.pdp import partial_dependence
+from fedslice.explain.latency.methods.shap_values import contributions
+from fedslice.explain.latency.report.writing import write_report
+from fedslice.explain.latency.summaries import summarise
+from fedslice.federation.latency.model.rows import Rows
+from fedslice.federation.latency.runtime.federation import Federation
 from fedslice.federation.latency.sources import Data
 from fedslice.federation.latency.synthetic import true_latency_s
-from fedslice.federation.latency.tasks import Rows, SliceData
+from fedslice.federation.latency.tasks import SliceData
 
 
 @pytest.mark.parametrize("method", METHODS)

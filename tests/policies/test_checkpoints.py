@@ -13,11 +13,11 @@ from fedslice.common.errors import UserError
 from fedslice.envs.loading import load_scenario
 from fedslice.policies.assessment import evaluate_policy
 from fedslice.policies.checkpoints import find_policy_folder
-from fedslice.policies.comparison import load_comparison
 from fedslice.policies.ddqn.stored import StoredPolicy
+from fedslice.policies.experiments.comparison import load_comparison
+from fedslice.policies.experiments.sweep import Sweep
 from fedslice.policies.rllib import FDRLConfig
 from fedslice.policies.runs import Run, plan_run, read_curve
-from fedslice.policies.search_space import Sweep
 from fedslice.policies.training import train
 
 FORMAT_1 = Path(__file__).with_name("format-1")

@@ -12,9 +12,9 @@ from fedslice.envs.loading import load_scenario
 from fedslice.envs.randomness import Episode, Purpose
 from fedslice.envs.simulator import Simulator
 from fedslice.policies.ddqn.explorer import Explorer
+from fedslice.policies.ddqn.hyperparameters import Recipe
 from fedslice.policies.ddqn.networks import NetworkShape, QNetworks
 from fedslice.policies.ddqn.policy import LearnedPolicy
-from fedslice.policies.ddqn.recipe import Recipe
 from fedslice.policies.ddqn.replay import ROW_LENGTH, Replay
 from fedslice.policies.rllib import FDRLConfig
 

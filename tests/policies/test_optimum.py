@@ -10,8 +10,8 @@ from fedslice.envs.randomness import Purpose, episodes_for
 from fedslice.envs.simulator import Simulator
 from fedslice.policies.baselines.greedy import JointGreedy
 from fedslice.policies.baselines.milp import SlotOptimum
-from fedslice.policies.bound import reward_bound
 from fedslice.policies.evaluation import play
+from fedslice.policies.evaluation.bound import reward_bound
 
 
 def tiny(devices, slots, roomy=False, **changes):

@@ -71,7 +71,7 @@ def test_a_mistake_exits_with_its_cause_and_writes_nothing(fedslice, arguments, 
 def test_evaluating_and_explaining_never_import_ray(trained_run):
     program = f"""
 import sys
-from fedslice.scripts.cli import app
+from fedslice.scripts.cli.app import app
 for command in (["evaluate", "--episodes=1"], ["explain", "--device=3", "--slot=7"]):
     app(["access", *command, {str(trained_run)!r}, "paper"], standalone_mode=False)
 assert "ray" not in sys.modules

@@ -6,8 +6,8 @@ from typing import Any, Protocol
 import numpy as np
 
 from fedslice.common.arrays import FloatArray
-from fedslice.federation.latency.optimiser import AdamState
-from fedslice.federation.latency.regressor import Regressor
+from fedslice.federation.latency.model.regressor import Regressor
+from fedslice.federation.latency.strategies.optimiser import AdamState
 from fedslice.federation.latency.tasks import Outcome, Reply, SliceData
 
 BATCH_ROWS = 64

@@ -3,10 +3,11 @@
 from dataclasses import dataclass, replace
 
 from fedslice.common.arrays import FloatArray
-from fedslice.federation.latency.optimiser import AdamState
-from fedslice.federation.latency.regressor import Regressor
+from fedslice.federation.latency.model.regressor import Regressor
+from fedslice.federation.latency.model.rows import Rows
 from fedslice.federation.latency.strategies.base import BATCH_ROWS, Round, weighted_by_rows
-from fedslice.federation.latency.tasks import Outcome, Reply, Rows, SliceData
+from fedslice.federation.latency.strategies.optimiser import AdamState
+from fedslice.federation.latency.tasks import Outcome, Reply, SliceData
 
 
 @dataclass(frozen=True)

@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 
 from fedslice.common.arrays import FloatArray
-from fedslice.federation.latency.regressor import Regressor
+from fedslice.federation.latency.model.regressor import Regressor
+from fedslice.federation.latency.model.rows import Rows
 from fedslice.federation.latency.strategies.fedavg import FedAvg
-from fedslice.federation.latency.tasks import Rows
 
 
 @dataclass(frozen=True)

@@ -9,8 +9,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from fedslice.common.arrays import FloatArray
-from fedslice.federation.latency.optimiser import AdamState
 from fedslice.federation.latency.strategies.base import Round
+from fedslice.federation.latency.strategies.optimiser import AdamState
 from fedslice.federation.latency.strategies.summed import batch_gradient, descend
 from fedslice.federation.latency.tasks import Outcome, Reply, SliceData
 

@@ -9,8 +9,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from fedslice.common.arrays import FloatArray
-from fedslice.federation.latency.optimiser import AdamState, scheduled_rate
 from fedslice.federation.latency.strategies.base import BATCH_ROWS, Round, weighted_by_rows
+from fedslice.federation.latency.strategies.optimiser import AdamState, scheduled_rate
 from fedslice.federation.latency.tasks import Outcome, Reply, SliceData
 
 _PEAK_RATE = 0.007

@@ -14,11 +14,11 @@ from fedslice.explain.console import replay
 from fedslice.explain.console.app import create_app
 from fedslice.explain.latency import words
 from fedslice.policies.catalogue import open_policy
-from fedslice.policies.comparison import Plan, load_comparison
 from fedslice.policies.evaluation import play
+from fedslice.policies.experiments.comparison import Plan, load_comparison
 from fedslice.policies.runs import Run
 from fedslice.policies.training import train
-from fedslice.scripts.access_comparison import compare
+from fedslice.scripts.workflows.comparison import compare
 
 HOSTILE = "<img src=x onerror=window.hacked=1>"
 CHANGES = {

@@ -9,7 +9,7 @@ from playwright.sync_api import expect
 
 from fedslice.explain.latency import words
 from fedslice.explain.latency.advice import advise
-from fedslice.explain.latency.report import write_report
+from fedslice.explain.latency.report.writing import write_report
 
 PAGES = ("slices", "prediction", "what-if", "explanations")
 

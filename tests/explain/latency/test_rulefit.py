@@ -5,8 +5,8 @@ from hypothesis import strategies as st
 from sklearn.linear_model import Lasso, Ridge
 from sklearn.metrics import r2_score
 
-from fedslice.explain.latency import rulefit
-from fedslice.explain.latency.rules import Bound, Rule, suggest_rules
+from fedslice.explain.latency.methods import rulefit
+from fedslice.explain.latency.methods.rules import Bound, Rule, suggest_rules
 
 ROWS = np.random.default_rng(0).integers(20, size=(2000, 3)).astype(float)
 CUTS = [np.arange(19.0)] * 3

@@ -4,7 +4,7 @@ from fedslice.common.errors import UserError
 from fedslice.explain.latency import words
 from fedslice.explain.latency.findings import Condition, Term
 from fedslice.explain.latency.questions import read_values
-from fedslice.federation.latency.schema import PRESETS
+from fedslice.federation.latency.model.schema import PRESETS
 
 AMF = PRESETS["amf"]
 

@@ -1,9 +1,10 @@
 import numpy as np
 import pytest
 
-from fedslice.federation.latency.census import shared_histograms
-from fedslice.federation.latency.federation import Federation
-from fedslice.federation.latency.tasks import Rows, SliceData
+from fedslice.federation.latency.model.rows import Rows
+from fedslice.federation.latency.runtime.federation import Federation
+from fedslice.federation.latency.stages.census import shared_histograms
+from fedslice.federation.latency.tasks import SliceData
 
 RNG = np.random.default_rng(0)
 

@@ -10,7 +10,7 @@ import pytest
 from fedslice.common.errors import UserError
 from fedslice.common.tables import parse_table, read_table
 from fedslice.federation.latency.model import load_model, save_model
-from fedslice.federation.latency.prediction import predict_table
+from fedslice.federation.latency.model.prediction import predict_table
 from fedslice.federation.latency.synthetic import true_latency_s, write_synthetic_amf
 
 STORED = Path(__file__).with_name("format-1")

@@ -2,11 +2,11 @@ import numpy as np
 import pytest
 import torch
 
-from fedslice.federation.latency.encoding import InputEncoding, TargetScale
-from fedslice.federation.latency.network import Network
-from fedslice.federation.latency.optimiser import AdamState
-from fedslice.federation.latency.regressor import Regressor
-from fedslice.federation.latency.tasks import Rows
+from fedslice.federation.latency.model.encoding import InputEncoding, TargetScale
+from fedslice.federation.latency.model.network import Network
+from fedslice.federation.latency.model.regressor import Regressor
+from fedslice.federation.latency.model.rows import Rows
+from fedslice.federation.latency.strategies.optimiser import AdamState
 
 
 @pytest.mark.parametrize("monotone", [False, True])

@@ -7,17 +7,18 @@ import numpy as np
 import pytest
 import safetensors.numpy
 
-from fedslice.explain.latency.report import write_report
-from fedslice.explain.summaries import summarise
+from fedslice.explain.latency.report.writing import write_report
+from fedslice.explain.latency.summaries import summarise
 from fedslice.federation.latency import joining
-from fedslice.federation.latency.federation import Federation
 from fedslice.federation.latency.joining import open_federation
-from fedslice.federation.latency.manager import SliceManagers
 from fedslice.federation.latency.model import save_model
+from fedslice.federation.latency.model.rows import Rows
+from fedslice.federation.latency.runtime.federation import Federation
+from fedslice.federation.latency.runtime.manager import SliceManagers
 from fedslice.federation.latency.settings import Settings
 from fedslice.federation.latency.sources import Data
 from fedslice.federation.latency.synthetic import synthetic_amf
-from fedslice.federation.latency.tasks import Reply, Rows, SliceData
+from fedslice.federation.latency.tasks import Reply, SliceData
 from fedslice.federation.latency.training import train
 
 # The largest and the smallest of their columns, ordinary values, and one that many rows repeat.
@@ -108,7 +109,7 @@ def test_masks_change_what_is_sent_and_not_the_model(data, train_here):
 def test_what_a_slice_sends_is_masked_by_default(monkeypatch):
     sent = []
     monkeypatch.setattr(
-        "fedslice.federation.latency.manager.add_words",
+        "fedslice.federation.latency.runtime.manager.add_words",
         lambda words: sent.extend(words) or sum(words),
     )
     slices = [SliceData(name, Rows(np.zeros((1, 1)), np.zeros(1))) for name in "abc"]

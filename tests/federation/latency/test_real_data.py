@@ -7,13 +7,13 @@ import pandas as pd
 import pytest
 from sklearn.ensemble import HistGradientBoostingRegressor
 
-from fedslice.federation.latency import trust
-from fedslice.federation.latency.census import shared_histograms
-from fedslice.federation.latency.federation import Federation
-from fedslice.federation.latency.schema import PRESETS
-from fedslice.federation.latency.screening import leave_out_wrong_units
+from fedslice.federation.latency.model.schema import PRESETS
+from fedslice.federation.latency.runtime.federation import Federation
 from fedslice.federation.latency.settings import Settings
 from fedslice.federation.latency.sources import Data
+from fedslice.federation.latency.stages import trust
+from fedslice.federation.latency.stages.census import shared_histograms
+from fedslice.federation.latency.stages.screening import leave_out_wrong_units
 from fedslice.federation.latency.tasks import Reply
 from fedslice.federation.latency.training import train
 

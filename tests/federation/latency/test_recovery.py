@@ -11,13 +11,13 @@ import numpy as np
 import pytest
 
 from fedslice.common.errors import UserError
-from fedslice.federation.latency import actors
-from fedslice.federation.latency.checkpoint import CHECKPOINT_FILE, Checkpoint
-from fedslice.federation.latency.federation import QuorumError
 from fedslice.federation.latency.joining import open_federation
 from fedslice.federation.latency.model import load_model
+from fedslice.federation.latency.runtime import actors
+from fedslice.federation.latency.runtime.federation import QuorumError
 from fedslice.federation.latency.settings import Settings
 from fedslice.federation.latency.sources import Data
+from fedslice.federation.latency.stages.checkpoint import CHECKPOINT_FILE, Checkpoint
 from fedslice.federation.latency.synthetic import write_synthetic_amf
 from fedslice.federation.latency.tasks import Reply
 from fedslice.federation.latency.training import train
@@ -167,7 +167,8 @@ def test_a_checkpoint_stored_in_format_1_still_opens():
 SAVING_EVERY_ROUND = """
 import sys
 from pathlib import Path
-from fedslice.federation.latency import checkpoint, joining, model, settings, sources, training
+from fedslice.federation.latency import joining, model, settings, sources, training
+from fedslice.federation.latency.stages import checkpoint
 
 checkpoint._SAVE_EVERY_S = 0
 out, *files = map(Path, sys.argv[1:])

@@ -4,15 +4,16 @@ from functools import partial
 import numpy as np
 import pytest
 
-from fedslice.federation.latency.census import shared_histograms
-from fedslice.federation.latency.federation import Federation
-from fedslice.federation.latency.fitting import FitState, fit_rounds
-from fedslice.federation.latency.optimiser import AdamState
-from fedslice.federation.latency.settings import NETWORKS
+from fedslice.federation.latency.model.architecture import NETWORKS
+from fedslice.federation.latency.model.rows import Rows
+from fedslice.federation.latency.runtime.federation import Federation
+from fedslice.federation.latency.stages.census import shared_histograms
+from fedslice.federation.latency.stages.fitting import FitState, fit_rounds
 from fedslice.federation.latency.strategies import STRATEGIES, FedAvg, FedProx, Round
 from fedslice.federation.latency.strategies.base import SUM_LIMIT
+from fedslice.federation.latency.strategies.optimiser import AdamState
 from fedslice.federation.latency.strategies.robust import trimmed_mean
-from fedslice.federation.latency.tasks import Rows, SliceData
+from fedslice.federation.latency.tasks import SliceData
 
 
 def rows(count, seed):

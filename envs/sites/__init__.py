@@ -1,0 +1,1 @@
+"""Where the stations stand: layouts, users' site files and the map projection."""

@@ -1,0 +1,1 @@
+"""SHAP, LIME, RuleFit and partial dependence, as plain functions on arrays."""

@@ -1,0 +1,59 @@
+"""LIME: the straight line that the model follows around one row."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from fedslice.common.arrays import FloatArray
+from fedslice.explain.latency.axes import Axis
+from fedslice.explain.latency.methods.marginal import Predict
+from fedslice.federation.latency.model.histograms import Histogram
+
+NEIGHBOURS = 1000
+# Lime's own neighbours spread over the whole of the data, where no line fits a latency curve.
+RADIUS_IN_DEVIATIONS = 0.25
+
+
+@dataclass(frozen=True)
+class Spread:
+    """Each feature's standard deviation and measured range, shape (features,)."""
+
+    deviation: FloatArray
+    low: FloatArray
+    high: FloatArray
+
+    @classmethod
+    def of(cls, histograms: Sequence[Histogram]) -> "Spread":
+        return cls(*np.array([(Axis.of(each, 100).deviation, *each.span) for each in histograms]).T)
+
+
+@dataclass(frozen=True)
+class LocalFit:
+    effects: FloatArray  # (features,): the change in the prediction per standard deviation
+    r2: float  # how closely the line follows the model over the neighbours
+    modelled: FloatArray  # (neighbours,): the model's predictions; the first is the row's own
+    fitted: FloatArray  # (neighbours,): the line's
+
+
+def local_fit(predict: Predict, row: FloatArray, spread: Spread, seed: int = 0) -> LocalFit:
+    """Fit lime's weighted ridge to neighbours that stay within the measured ranges.
+
+    Each call draws afresh from `seed`, so the answer does not depend on earlier calls.
+    """
+    from lime.lime_base import LimeBase  # brings scikit-learn, which takes a second
+
+    noise = np.random.default_rng(seed).standard_normal((NEIGHBOURS, len(row)))
+    noise[0] = 0
+    radius = RADIUS_IN_DEVIATIONS * spread.deviation
+    low, high = np.minimum(spread.low, row), np.maximum(spread.high, row)
+    neighbours = np.clip(row + radius * noise, low, high)
+    steps = (neighbours - row) / np.where(radius > 0, radius, 1)
+    modelled = predict(neighbours)
+
+    lime = LimeBase(lambda distances: np.exp(-(distances**2) / (2 * len(row))), random_state=seed)
+    intercept, weights, r2, _ = lime.explain_instance_with_data(
+        steps, modelled[:, None], np.linalg.norm(steps, axis=1), 0, len(row), "none"
+    )
+    slopes = np.array([weight for _, weight in sorted(weights)])
+    return LocalFit(slopes / RADIUS_IN_DEVIATIONS, float(r2), modelled, intercept + steps @ slopes)

@@ -1,0 +1,1 @@
+"""The offline report, and the sections and figures that it shares with the console."""

@@ -1,0 +1,58 @@
+"""The settings of a training run."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from pydantic import Field, NonNegativeFloat, PositiveInt, ValidationError
+
+from fedslice.common.errors import UserError, describe_invalid
+from fedslice.envs.sections import Section, Share
+from fedslice.federation.access.methods import MethodName
+
+
+class Recipe(Section):
+    """Each field is also an attribute of `FDRLConfig`, and so a key that Tune can search."""
+
+    method: MethodName = "fdrl"
+    gamma: float = Field(0.85, ge=0, lt=1)
+    lr: float = Field(0.005, gt=0, le=1)
+    final_lr_share: Share = 0.05
+    decay_slots: PositiveInt = 1500  # over which the rate and the exploration fall
+    batch_size: int = Field(32, ge=1, le=4096)
+    replay_capacity: PositiveInt = 2000
+    target_update_slots: PositiveInt = 25
+    hidden_units: int = Field(25, ge=1, le=1024)
+    immediate_gain: bool = True
+    exploration_noise: NonNegativeFloat = 1
+    epsilon: Share = 0
+    slots_per_round: PositiveInt = 50
+    vertical_every: PositiveInt = 2  # rounds
+    price_scale: NonNegativeFloat = 4
+    sealed: bool = False
+    rollout_fragment_length: int = Field(10, ge=1, le=1000)
+    num_envs_per_env_runner: int = Field(2, ge=1, le=256)
+
+    def decayed(self, slot: int, final_share: float) -> float:
+        """A factor that falls in a straight line from 1 to `final_share`, and stays there."""
+        return 1 - (1 - final_share) * min(slot / self.decay_slots, 1)
+
+
+#: The paper's literal settings: those of the recipe, then those of the scenario.
+PAPER_RECIPE: Mapping[str, Any] = {
+    "gamma": 0.99,
+    "lr": 0.001,
+    "final_lr_share": 1,
+    "slots_per_round": 2000,
+    "target_update_slots": 5,
+    "immediate_gain": False,
+    "exploration_noise": 0,
+    "epsilon": 0.1,
+}
+PAPER_SCENARIO: Mapping[str, Any] = {"observation": "paper", "reward": "shared", "grant": "uniform"}
+
+
+def make_recipe(settings: Mapping[str, Any]) -> Recipe:
+    try:
+        return Recipe.model_validate(settings)
+    except ValidationError as error:
+        raise UserError(f"training settings: {describe_invalid(error)}") from error

@@ -1,0 +1,81 @@
+"""Playing a policy on given episodes, and measuring it."""
+
+import time
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from fedslice.common.arrays import BoolArray, FloatArray, IntArray
+from fedslice.envs.admission import Outcome
+from fedslice.envs.randomness import Episode
+from fedslice.envs.simulator import Observation, Simulator
+from fedslice.policies.evaluation.metrics import Tally
+from fedslice.policies.policy import Policy
+
+_LINKS_PER_BATCH = 200_000
+
+
+@dataclass(frozen=True)
+class Step:
+    episodes: Sequence[Episode]  # one for each world
+    seen: Observation
+    outcome: Outcome
+    decision_s: float  # for all the worlds together
+    registering: tuple[IntArray, BoolArray] | None  # as `Registrar.outstanding` gives it
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    episodes: pd.DataFrame  # a row for each episode and a column for each metric
+
+    def means(self) -> dict[str, float]:
+        """Without the metrics that no episode defines, such as the share of an absent type."""
+        return {str(name): float(value) for name, value in self.episodes.mean().dropna().items()}
+
+    def against(self, bounds: FloatArray) -> "Evaluation":
+        """With each episode's bound, and the share of it that the policy reached."""
+        share = self.episodes["reward"] / np.where(bounds > 0, bounds, np.nan)
+        return Evaluation(self.episodes.assign(bound=bounds, bound_share=share))
+
+
+def play(policy: Policy, simulator: Simulator, episodes: Sequence[Episode]) -> Iterator[Step]:
+    """Every slot of these episodes, side by side."""
+    simulator.reset(episodes)
+    while not simulator.finished:
+        seen, started = simulator.observation, time.perf_counter()
+        actions = policy.act(seen)
+        decision_s = time.perf_counter() - started
+        outcome = simulator.step(actions)
+        yield Step(episodes, seen, outcome, decision_s, simulator.registering)
+
+
+def evaluate(
+    policy: Policy,
+    simulator: Simulator,
+    episodes: Sequence[Episode],
+    *,
+    recorders: Sequence[Callable[[Step], None]] = (),
+    progress: Callable[[int, int], None] | None = None,
+) -> Evaluation:
+    """Each episode's metrics. Recorders see every step, one episode after another."""
+    scenario = simulator.scenario
+    links = scenario.devices * len(simulator.layout.stations_m)
+    worlds = 1 if recorders else max(_LINKS_PER_BATCH // links, 1)
+    rows, done = [], 0
+    for first in range(0, len(episodes), worlds):
+        batch = episodes[first : first + worlds]
+        tally, decision_s = Tally(scenario, len(batch)), []
+        for step in play(policy, simulator, batch):
+            tally.add(step.seen, step.outcome, policy)
+            decision_s.append(step.decision_s)
+            for record in recorders:
+                record(step)
+            done += len(batch)
+            if progress:
+                progress(done, len(episodes) * scenario.slots)
+        # The first slot may have loaded compiled code, which is no part of a decision.
+        decision_ms = np.full(len(batch), 1e3 * np.mean(decision_s[1:] or decision_s) / len(batch))
+        rows.append(pd.DataFrame(tally.metrics() | {"decision_ms": decision_ms}))
+    return Evaluation(pd.concat(rows, ignore_index=True).rename_axis("episode"))

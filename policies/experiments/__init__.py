@@ -1,0 +1,1 @@
+"""Experiments of many trials: comparisons and sweeps."""

@@ -1,0 +1,1 @@
+"""The `fedslice` command, with a file for each group of commands."""

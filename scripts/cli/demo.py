@@ -1,0 +1,97 @@
+"""`fedslice demo`: both papers, end to end."""
+
+import sys
+from datetime import datetime
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from fedslice.common.errors import UserError
+from fedslice.common.storage import refuse_overwrite
+from fedslice.scripts.cli.experiments import print_methods
+from fedslice.scripts.cli.latency import print_run, stage_bars
+from fedslice.scripts.cli.terminal import (
+    Address,
+    AsJson,
+    Force,
+    Seed,
+    messages,
+    print_json,
+    progress_bar,
+    results,
+)
+
+_EPISODES = 8
+
+
+def demo(
+    amf: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="FILE", help="EURECOM's AMF measurements, in place of synthetic ones."
+        ),
+    ] = None,
+    out: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="By default a new folder under runs/.")
+    ] = None,
+    seed: Seed = 0,
+    address: Address = None,
+    force: Force = False,
+    as_json: AsJson = False,
+) -> None:
+    """Train and compare access control, then train and explain a latency model."""
+    from fedslice.explain.latency.report.writing import write_report
+    from fedslice.federation.latency.settings import Settings
+    from fedslice.federation.latency.sources import Data
+    from fedslice.federation.latency.synthetic import write_synthetic_amf
+    from fedslice.scripts.workflows.latency import train_latency
+
+    out = out or Path("runs", f"demo-{datetime.now():%Y%m%d-%H%M%S}")
+    refuse_overwrite(out, force=force)
+    if amf and not amf.is_file():
+        raise UserError(f"--amf {amf}: no such file")
+    if amf is None:
+        write_synthetic_amf(amf := out / "synthetic-amf.csv", seed=seed)
+
+    data = Data(files=(amf,), preset="amf", slices=10, split="iid")
+    with stage_bars() as progress:
+        latency = train_latency(
+            data,
+            out / "latency",
+            Settings(seed=seed),
+            address=address,
+            force=force,
+            progress=progress,
+            notify=messages.print,
+        )
+    report = write_report(out / "latency", out / "report", seed=seed, force=force).html
+    access = _compare_access(out / "access", seed, force=force)
+    if as_json:
+        figures = {"mae": latency.model.errors.mae, "synthetic": latency.model.synthetic}
+        print_json({"access": access, "latency": figures, "report": str(report)})
+        return
+    print_methods(f"Access control: 50 devices, {_EPISODES} test episodes", access)
+    print_run(latency, out / "latency")
+    results.print(f"\nreport: {report.absolute()}")
+    results.print(f"console: {Path(sys.argv[0])} serve {out}")
+
+
+def _compare_access(out: Path, seed: int, *, force: bool) -> dict[str, dict[str, float]]:
+    from fedslice.policies.assessment import evaluate_policy, prepare_scenario
+    from fedslice.policies.runs import Run
+    from fedslice.policies.training import train
+
+    scenario = prepare_scenario("paper")
+    with progress_bar("training fdrl") as progress:
+        train(Run(scenario=scenario, seed=seed), out, force=force, progress=progress)
+    policies: dict[str, str | Path] = {"fdrl": out, "greedy": "greedy", "a3": "a3", "gac": "gac"}
+    means, bounds = {}, None
+    with progress_bar("evaluating") as progress:
+        for name, policy in policies.items():
+            report = evaluate_policy(policy, scenario, _EPISODES, seed=seed, bound=bounds is None)
+            if bounds is None:  # they belong to the episodes, which all the policies share
+                bounds = report.evaluation.episodes["bound"].to_numpy()
+            means[name] = report.evaluation.against(bounds).means()
+            progress(len(means), len(policies))
+    return means

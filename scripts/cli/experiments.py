@@ -1,0 +1,174 @@
+"""The commands that run many trials: `access compare` and `access tune`."""
+
+import json
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from fedslice.policies import defaults
+from fedslice.scripts.cli.access_options import (
+    Out,
+    Overrides,
+    RecipeOverrides,
+    ScenarioName,
+    chosen_scenario,
+)
+from fedslice.scripts.cli.terminal import (
+    Address,
+    AsJson,
+    Force,
+    Resume,
+    Seed,
+    print_json,
+    print_table,
+    progress_bar,
+    results,
+)
+
+
+def compare(
+    name: ScenarioName,
+    out: Out,
+    methods: Annotated[
+        str | None,
+        typer.Option(
+            metavar="A,B",
+            help="By default all but milp. Also module:Class, or a variant such as fdrl+gamma=0.8.",
+        ),
+    ] = None,
+    devices: Annotated[
+        str | None,
+        typer.Option(metavar="M,N", help="By default 20,50,100 for paper and costly-handoff."),
+    ] = None,
+    seeds: Annotated[int, typer.Option(min=1, max=1000, help="Training seeds.")] = defaults.SEEDS,
+    episodes: Annotated[
+        int, typer.Option(min=1, max=100_000, help="Test episodes.")
+    ] = defaults.EPISODES,
+    milp_episodes: Annotated[
+        int, typer.Option(min=1, help="How many of them milp plays.")
+    ] = defaults.MILP_EPISODES,
+    rounds: Annotated[int, typer.Option(min=1, help="Federated rounds.")] = defaults.ROUNDS,
+    overrides: Overrides = None,
+    recipe: RecipeOverrides = None,
+    seed: Seed = 0,
+    address: Address = None,
+    resume: Resume = False,
+    force: Force = False,
+    as_json: AsJson = False,
+) -> None:
+    """Train and evaluate several methods on the same test episodes, and write a report."""
+    from pydantic import ValidationError
+
+    from fedslice.common.errors import UserError, describe_invalid
+    from fedslice.common.settings import parse_assignments
+    from fedslice.explain.access.report import REPORT_FILE
+    from fedslice.explain.access.statistics import (
+        paired_differences,
+        played_by_all,
+        played_in_full,
+        summarise,
+    )
+    from fedslice.policies.experiments.comparison import DEFAULT_METHODS, RESULTS_FILE, Plan
+    from fedslice.scripts.workflows import comparison
+
+    chosen = chosen_scenario(name, overrides)
+    sweeps_load = name in ("paper", "costly-handoff") and "devices" not in parse_assignments(
+        overrides or []
+    )
+    try:
+        plan = Plan(
+            scenario=chosen,
+            methods=_listed(methods) or DEFAULT_METHODS,
+            devices=_listed(devices) or ((20, 50, 100) if sweeps_load else (chosen.devices,)),
+            seeds=seeds,
+            episodes=episodes,
+            milp_episodes=milp_episodes,
+            rounds=rounds,
+            settings=parse_assignments(recipe or []),
+            seed=seed,
+        )
+    except ValidationError as error:
+        raise UserError(describe_invalid(error)) from error
+    with progress_bar("trials") as progress:
+        found = comparison.compare(
+            plan, out, address=address, resume=resume, force=force, progress=progress
+        ).results
+    if as_json:
+        leads = paired_differences(found, "efficiency", plan.methods[0])
+        tables = {"efficiency": summarise(found, "efficiency"), "lead_percent": leads}
+        paths = {"results": str(out / RESULTS_FILE), "report": str(out / REPORT_FILE)}
+        print_json(
+            paths
+            | {key: json.loads(each.to_json(orient="records")) for key, each in tables.items()}
+        )
+        return
+    views = {"": played_in_full(found)}
+    if len(views[""]) < len(found):
+        views[", on the episodes that milp played"] = played_by_all(found)
+    for note, view in views.items():
+        for count, rows in view.groupby("devices"):
+            means = rows.groupby("method", sort=False).mean(numeric_only=True)
+            print_methods(f"{name}, {count} devices{note}", means.dropna(axis=1).to_dict("index"))
+    results.print(f"report: {out / REPORT_FILE}")
+
+
+def _listed(names: str | None) -> tuple[Any, ...]:
+    return tuple(name.strip() for name in (names or "").split(",") if name.strip())
+
+
+def print_methods(title: str, means: Mapping[Any, Mapping[Any, float]]) -> None:
+    columns = {
+        "efficiency": ("efficiency", ",.1f"),
+        "bound_share": ("of the bound", ".1%"),
+        "throughput_mbps": ("Mbit/s", ",.0f"),
+        "served_share": ("served", ".1%"),
+        "handoff_cost": ("handoff cost", ",.1f"),
+    }
+    rows = [
+        (
+            method,
+            *(
+                f"{figures[key]:{style}}" if key in figures else "-"
+                for key, (_, style) in columns.items()
+            ),
+        )
+        for method, figures in means.items()
+    ]
+    print_table(title, ("method", *(label for label, _ in columns.values())), rows)
+
+
+def tune(
+    spec: Annotated[Path, typer.Argument(metavar="SPEC.yaml", help="What to search.")],
+    out: Out,
+    seed: Annotated[
+        int | None, typer.Option(min=0, max=2**31 - 1, help="Replaces the file's.")
+    ] = None,
+    address: Address = None,
+    resume: Resume = False,
+    force: Force = False,
+    as_json: AsJson = False,
+) -> None:
+    """Search training settings with Ray Tune, and list the best trials."""
+    from fedslice.policies.experiments.sweep import read_sweep
+    from fedslice.scripts.workflows.tuning import TABLE_FILE, run_sweep
+
+    sweep = read_sweep(spec, seed)
+    with progress_bar("trials") as progress:
+        table = run_sweep(
+            sweep, out, address=address, resume=resume, force=force, progress=progress
+        )
+    if as_json:
+        print_json({"trials": table.to_dict("records")})
+        return
+    best = table.head(10).drop(columns="trial")
+    rows = [
+        (
+            Path(trial).name,
+            *(f"{cell:.5g}" if isinstance(cell, float) else str(cell) for cell in row),
+        )
+        for trial, row in zip(table["trial"], best.itertuples(index=False), strict=False)
+    ]
+    print_table("Best trials, on validation episodes", ("trial", *best.columns), rows)
+    results.print(f"best: {table['trial'][0]}\nall trials: {out / TABLE_FILE}")

@@ -1,0 +1,186 @@
+"""The whole of `fedslice access compare`: a Ray Tune trial for each method, size and seed."""
+
+import re
+import tempfile
+from collections.abc import Callable
+from contextlib import chdir
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from fedslice.common.cluster import require_resources, start_ray
+from fedslice.common.errors import UserError
+from fedslice.common.storage import atomic_path
+from fedslice.common.tables import write_csv
+from fedslice.envs.randomness import Episode, Purpose
+from fedslice.envs.simulator import Simulator
+from fedslice.explain.access.report import REPORT_FILES, write_report
+from fedslice.policies.catalogue import open_policy, policy_class
+from fedslice.policies.checkpoints import find_policy_folder, write_checksums
+from fedslice.policies.evaluation import Evaluation, evaluate
+from fedslice.policies.evaluation.bound import reward_bound
+from fedslice.policies.experiments.comparison import (
+    BOUND,
+    CURVES_FILE,
+    PLAN_FILE,
+    RESULTS_FILE,
+    Comparison,
+    Plan,
+    Trial,
+    learns,
+    load_comparison,
+)
+from fedslice.policies.runs import CURVE_FILE
+from fedslice.policies.training import train
+
+_OWN_FILES = (PLAN_FILE, RESULTS_FILE, CURVES_FILE, "trials", *REPORT_FILES)
+_POINTS_ON_A_CURVE = 10
+
+
+def compare(
+    plan: Plan,
+    out: Path,
+    *,
+    address: str | None = None,
+    resume: bool = False,
+    force: bool = False,
+    progress: Callable[[int, int], None] | None = None,
+) -> Comparison:
+    """Run the trials that `out` still lacks, then write the tables, the figures and the report."""
+    _check(plan)
+    folders = {trial: _trial_folder(out.absolute(), trial) for trial in plan.trials()}
+    with plan.claim(out, _OWN_FILES, resume=resume, force=force) as begin:
+        if runs_trials := force or not all(folder.exists() for folder in folders.values()):
+            start_ray(address)
+            require_resources({"CPU": 1}, "a trial")
+        begin()
+        if runs_trials:
+            _run_missing(plan, folders, progress)
+        _gather(folders, out)
+        comparison = load_comparison(out)
+        write_report(comparison, out)
+    return comparison
+
+
+def _check(plan: Plan) -> None:
+    for name, values in (("--methods", plan.methods), ("--devices", plan.devices)):
+        if len(set(values)) < len(values):
+            raise UserError(f"{name} names one of them twice")
+    for trial in plan.trials():
+        if learns(trial.method):
+            plan.run_of(trial)
+        elif trial.method == BOUND:
+            Simulator(plan.scenario_of(trial))
+    for method in plan.methods:
+        if not learns(method):
+            policy_class(method)
+
+
+def _trial_folder(out: Path, trial: Trial) -> Path:
+    name = re.sub(r"[^\w.+=-]", "_", trial.method)
+    part = f"seed{trial.seed}" if learns(trial.method) else f"from{trial.episodes[0]}"
+    return out / "trials" / f"{name}-{trial.devices}-{part}"
+
+
+def run_trial(plan: Plan, trial: Trial, scratch: Path) -> Path:
+    """Train if need be, evaluate, and return a folder of the results, curve and policy."""
+    kept = scratch / "kept"
+    kept.mkdir()
+    scenario, name = plan.scenario_of(trial), trial.method
+    if learns(trial.method):
+        from fedslice.policies.ddqn.stored import StoredPolicy
+
+        run, rounds = plan.run_of(trial)
+        every = max(rounds // _POINTS_ON_A_CURVE, 1)
+        train(run, scratch / "run", rounds, save_every_s=float("inf"), validate_every=every)
+        StoredPolicy.load(find_policy_folder(scratch / "run")).write(kept)
+        write_checksums(kept)
+        (scratch / "run" / CURVE_FILE).rename(kept / CURVE_FILE)
+        scenario, name = run.scenario, str(kept)
+
+    simulator = Simulator(scenario)
+    tests = [Episode(Purpose.TEST, plan.seed, number) for number in trial.episodes]
+    if trial.method == BOUND:
+        rows = pd.DataFrame({BOUND: [reward_bound(simulator, test) for test in tests]})
+    else:
+        ready = open_policy(name, simulator)
+        rows = evaluate(ready.policy, simulator, tests).episodes
+        rows["tuned"] = " ".join(f"{key}={value}" for key, value in ready.tuned.items())
+    rows.insert(0, "episode", list(trial.episodes))
+    rows.to_csv(kept / RESULTS_FILE, index=False)
+    return kept
+
+
+class _Shelf:
+    """An actor beside the driver, so that trials on other nodes need no shared disk."""
+
+    def store(self, folder: Path, files: dict[str, bytes]) -> None:
+        with atomic_path(folder) as draft:
+            draft.mkdir()
+            for name, content in files.items():
+                (draft / name).write_bytes(content)
+
+
+def _run_missing(
+    plan: Plan, folders: dict[Trial, Path], progress: Callable[[int, int], None] | None
+) -> None:
+    import ray
+    from ray import tune
+    from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
+
+    from fedslice.scripts.workflows.tune_driver import cause_of, fit_quietly, reporting
+
+    here = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=False)
+    shelf_class: Any = ray.remote(_Shelf)
+    shelf = shelf_class.options(num_cpus=0, scheduling_strategy=here).remote()
+    start = Path.cwd()
+    missing = [trial for trial, folder in folders.items() if not folder.exists()]
+
+    def trainable(config: dict[str, int]) -> None:
+        trial = missing[config["trial"]]
+        # Tune moves to a folder of its own, where a user's policy would miss its files.
+        with tempfile.TemporaryDirectory() as scratch, chdir(start if start.is_dir() else scratch):
+            kept = run_trial(plan, trial, Path(scratch))
+            files = {file.name: file.read_bytes() for file in kept.iterdir()}
+        ray.get(shelf.store.remote(folders[trial], files))
+
+    def count() -> tuple[int, int]:
+        return sum(folder.exists() for folder in folders.values()), len(folders)
+
+    with tempfile.TemporaryDirectory() as logs:
+        tuner = tune.Tuner(
+            trainable,
+            param_space={"trial": tune.grid_search(range(len(missing)))},
+            tune_config=tune.TuneConfig(reuse_actors=True),
+            run_config=tune.RunConfig(
+                storage_path=logs, verbose=0, callbacks=reporting(progress, lambda _: count())
+            ),
+        )
+        results = fit_quietly(tuner)
+        for result in results:
+            if result.error and result.config:
+                trial = missing[result.config["trial"]]
+                raise UserError(
+                    f"{trial.method} at {trial.devices} devices failed; the finished trials are "
+                    f"kept for --resume. {cause_of(result.error)}"
+                )
+    if count()[0] < len(folders):
+        raise KeyboardInterrupt  # which Tune caught, to stop its trials
+
+
+def _gather(folders: dict[Trial, Path], out: Path) -> None:
+    def stacked(name: str, trials: list[Trial]) -> pd.DataFrame:
+        keys = ["method", "devices", "seed"]
+        tables = [
+            pd.read_csv(folders[trial] / name).assign(**{key: getattr(trial, key) for key in keys})
+            for trial in trials
+        ]
+        table = pd.concat(tables, ignore_index=True) if tables else pd.DataFrame(columns=keys)
+        return table[[*keys, *table.columns.drop(keys)]]
+
+    bounds = stacked(RESULTS_FILE, [trial for trial in folders if trial.method == BOUND])
+    results = stacked(RESULTS_FILE, [trial for trial in folders if trial.method != BOUND])
+    own_bounds = results.merge(bounds, "left", on=["devices", "episode"])[BOUND].to_numpy()
+    write_csv(Evaluation(results).against(own_bounds).episodes, out / RESULTS_FILE)
+    write_csv(stacked(CURVE_FILE, [t for t in folders if learns(t.method)]), out / CURVES_FILE)

@@ -1,0 +1,130 @@
+"""The whole of `fedslice access tune`: Ray Tune over the algorithm's settings."""
+
+import math
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import pandas as pd
+
+from fedslice.common.cluster import require_resources, start_ray
+from fedslice.common.errors import UserError
+from fedslice.common.tables import write_csv
+from fedslice.envs.simulator import Simulator
+from fedslice.policies.experiments.sweep import Sweep
+from fedslice.policies.runs import plan_run
+
+if TYPE_CHECKING:
+    from ray.tune import Tuner
+
+_OWN_FILES = _, TABLE_FILE, _EXPERIMENT = "sweep.json", "trials.csv", "trials"
+_ROUNDS_BETWEEN_SAVES = 5
+
+
+def run_sweep(
+    sweep: Sweep,
+    out: Path,
+    *,
+    address: str | None = None,
+    resume: bool = False,
+    force: bool = False,
+    progress: Callable[[int, int], None] | None = None,
+) -> pd.DataFrame:
+    """A row for each trial, best first, scored on validation episodes.
+
+    On a cluster of several machines, `out` must be on a disk that they share, as Tune requires.
+    """
+    Simulator(sweep.scenario)
+    with sweep.claim(out, _OWN_FILES, resume=resume, force=force) as begin:
+        start_ray(address)
+        require_resources({"CPU": 1 + sweep.runners}, f"a trial with {sweep.runners} runners")
+        from fedslice.scripts.workflows.tune_driver import cause_of, fit_quietly
+
+        begin()
+        results = fit_quietly(_tuner(sweep, out.absolute(), progress))
+        if results.errors:
+            error = results.errors[0]
+            raise UserError(f"a trial failed; go on with --resume. {cause_of(error)}")
+        if results.num_terminated < _trial_count(sweep):
+            raise KeyboardInterrupt  # which Tune caught, to save its state
+        table = pd.DataFrame([_row(sweep, result) for result in results])
+        table = table.sort_values(["rounds", sweep.metric], ascending=False, ignore_index=True)
+        write_csv(table, out / TABLE_FILE)
+    return table
+
+
+def _trial_count(sweep: Sweep) -> int:
+    return sweep.samples * math.prod(len(each.grid or [0]) for each in sweep.search.values())
+
+
+def _row(sweep: Sweep, result: Any) -> dict[str, Any]:
+    return {
+        sweep.metric: result.metrics["evaluation"]["env_runners"][sweep.metric],
+        "rounds": result.metrics["training_iteration"],
+        **{name: result.config[name] for name in sweep.search},
+        "trial": result.path,
+    }
+
+
+def _search_space(sweep: Sweep) -> dict[str, Any]:
+    from ray import tune
+
+    from fedslice.policies.rllib import FDRLConfig
+
+    draw: dict[str, Callable[[list[Any]], Any]] = {
+        "grid": tune.grid_search,
+        "choice": tune.choice,
+        "uniform": lambda ends: tune.uniform(*ends),
+        "loguniform": lambda ends: tune.loguniform(*ends),
+    }
+    varied = {name: draw[each.way()[0]](sweep.values(name)) for name, each in sweep.search.items()}
+    run = plan_run(sweep.scenario, sweep.train, seed=sweep.seed)
+    config = FDRLConfig.for_run(run).training(**varied).evaluation(evaluation_interval=1)
+    config.env_runners(num_env_runners=sweep.runners)
+    return dict(config.to_dict())
+
+
+def _tuner(sweep: Sweep, out: Path, progress: Callable[[int, int], None] | None) -> "Tuner":
+    from ray import tune
+    from ray.tune.schedulers import ASHAScheduler
+    from ray.tune.search import BasicVariantGenerator
+
+    from fedslice.policies.rllib import FDRL
+    from fedslice.scripts.workflows.tune_driver import reporting
+
+    experiment = str(out / _EXPERIMENT)
+    if tune.Tuner.can_restore(experiment):
+        return tune.Tuner.restore(
+            experiment, FDRL, resume_errored=True, param_space=_search_space(sweep)
+        )
+    scheduler: Any = sweep.asha and ASHAScheduler(
+        max_t=sweep.rounds,
+        grace_period=min(sweep.asha.grace_rounds, sweep.rounds),
+        reduction_factor=sweep.asha.reduction_factor,
+    )
+
+    def count(trials: list[Any]) -> tuple[int, int]:
+        return sum(trial.is_finished() for trial in trials), _trial_count(sweep)
+
+    return tune.Tuner(
+        FDRL,
+        param_space=_search_space(sweep),
+        tune_config=tune.TuneConfig(
+            metric=f"evaluation/env_runners/{sweep.metric}",
+            mode="max",
+            num_samples=sweep.samples,
+            scheduler=scheduler,
+            search_alg=BasicVariantGenerator(random_state=sweep.seed),
+            trial_dirname_creator=lambda trial: f"trial_{trial.trial_id}",
+        ),
+        run_config=tune.RunConfig(
+            name=_EXPERIMENT,
+            storage_path=str(out),
+            stop={"training_iteration": sweep.rounds},
+            checkpoint_config=tune.CheckpointConfig(
+                num_to_keep=2, checkpoint_frequency=_ROUNDS_BETWEEN_SAVES, checkpoint_at_end=True
+            ),
+            verbose=0,
+            callbacks=reporting(progress, count),
+        ),
+    )
