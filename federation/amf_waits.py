@@ -9,7 +9,7 @@ from fedslice.federation.latency.model import load_model
 from fedslice.federation.latency.model.sizing import SizingModel
 
 _SECONDS_PER_UNIT = {"s": 1.0, "ms": 1e-3, "us": 1e-6, "µs": 1e-6}
-_MOST_REQUESTS = 100_000
+_MAX_REQUESTS = 100_000
 
 
 def with_predicted_waits(scenario: Scenario) -> Scenario:
@@ -42,7 +42,7 @@ def _predicted_waits(sizing: SizingModel, amf: Amf) -> FloatArray:
     *controls, load = sizing.inputs
     if set(amf.limits) != set(controls):
         raise UserError(f"limits must give {' and '.join(controls)}")
-    requests = np.arange(1, min(int(2 * sizing.settings[-1].max()), _MOST_REQUESTS) + 1)
+    requests = np.arange(1, min(int(2 * sizing.settings[-1].max()), _MAX_REQUESTS) + 1)
     limits = np.tile([amf.limits[name] for name in controls], (len(requests), 1))
     points = np.column_stack([limits, amf.background_load + requests])
     measured = np.flatnonzero(sizing.covers(points))

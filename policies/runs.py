@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 import pandas as pd
-from pydantic import NonNegativeInt, PositiveInt
+from pydantic import Field, NonNegativeInt, PositiveInt
 
 from fedslice.common.errors import UserError
 from fedslice.common.storage import STAGING_PREFIX
@@ -14,19 +14,24 @@ from fedslice.envs.loading import load_scenario
 from fedslice.envs.scenario import Scenario
 from fedslice.policies import defaults
 from fedslice.policies.checkpoints import list_checkpoints
-from fedslice.policies.ddqn.hyperparameters import PAPER_RECIPE, PAPER_SCENARIO, Recipe, make_recipe
+from fedslice.policies.ddqn.hyperparameters import (
+    PAPER_HYPERPARAMETERS,
+    PAPER_SCENARIO,
+    Hyperparameters,
+    make_hyperparameters,
+)
 from fedslice.policies.description import Description
 
 RUN_FILE, CURVE_FILE = "run.json", "curve.csv"
 CHECKPOINTS_KEPT = 3
 
 
-class Run(Description, frozen=True):
+class Run(Description, frozen=True, validate_by_name=True, serialize_by_alias=True):
     may_change = ("planned_rounds",)
 
     kind: Literal["access-run"] = "access-run"
     scenario: Scenario
-    recipe: Recipe = Recipe()
+    hyperparameters: Hyperparameters = Field(Hyperparameters(), alias="recipe")
     seed: NonNegativeInt = 0
     planned_rounds: PositiveInt = defaults.ROUNDS
 
@@ -39,15 +44,22 @@ def plan_run(
     preset: str | None = None,
     keep: Mapping[str, Any] | None = None,
 ) -> Run:
-    """`settings` are fields of `Recipe`.
+    """`settings` are fields of `Hyperparameters`.
 
     The preset `paper` changes the scenario as well, except for the overrides in `keep`.
     """
     if preset not in (None, "paper"):
         raise UserError(f"--preset {preset}: the one training preset is `paper`")
     if preset:
-        scenario, settings = load_scenario(scenario, PAPER_SCENARIO), {**PAPER_RECIPE, **settings}
-    return Run(scenario=load_scenario(scenario, keep), recipe=make_recipe(settings), seed=seed)
+        scenario, settings = (
+            load_scenario(scenario, PAPER_SCENARIO),
+            {**PAPER_HYPERPARAMETERS, **settings},
+        )
+    return Run(
+        scenario=load_scenario(scenario, keep),
+        hyperparameters=make_hyperparameters(settings),
+        seed=seed,
+    )
 
 
 def read_curve(folder: Path) -> pd.DataFrame:

@@ -26,7 +26,7 @@ def movement_of(scenario: Scenario, layout: Layout) -> Movement:
 
 
 def length_m(step_m: FloatArray) -> FloatArray:
-    """Of vectors along the last axis. numpy's `hypot` and `norm` are several times slower."""
+    """Return the Euclidean length of each vector, several times faster than numpy's `norm`."""
     lengths_m: FloatArray = np.sqrt(step_m[..., 0] ** 2 + step_m[..., 1] ** 2)
     return lengths_m
 

@@ -77,8 +77,8 @@ class Channel:
             shadowing = self._shadowing.advance(moved_m, radio.decorrelation_m)
             return paper_path_loss_db(distance_m) + radio.shadowing_db * shadowing
 
-        luck = ndtr(self._sight.advance(moved_m, _SIGHT_DECORRELATION_M))
-        in_sight = luck < urban.sight_probability(distance_m)
+        sight_draw = ndtr(self._sight.advance(moved_m, _SIGHT_DECORRELATION_M))
+        in_sight = sight_draw < urban.sight_probability(distance_m)
         shadowing = self._shadowing.advance(moved_m, _by_sight(in_sight, urban.decorrelation_m))
         shadowing_db: FloatArray = _by_sight(in_sight, urban.shadowing_db) * shadowing
         return urban.path_loss_db(distance_m, in_sight, radio.carrier_ghz) + shadowing_db

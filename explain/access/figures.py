@@ -35,33 +35,33 @@ FIGURE_NAMES = (
 
 
 @dataclass(frozen=True)
-class Plate:
+class NamedFigure:
     name: str
     caption: str
     figure: Figure
 
 
-def plates(comparison: Comparison) -> Iterator[Plate]:
+def named_figures(comparison: Comparison) -> Iterator[NamedFigure]:
     """Figures that show one device count take the middle one."""
     plan, curves = comparison.plan, comparison.curves
     devices = sorted(plan.devices)[len(plan.devices) // 2]
     styles = _styles(plan.methods)
     for name, (metric, caption) in _BY_DEVICES.items():
-        yield Plate(name, caption, _by_devices(comparison.results, metric, styles))
+        yield NamedFigure(name, caption, _by_devices(comparison.results, metric, styles))
     caption = f"Who is served, by service type, at {max(plan.devices)} devices"
-    yield Plate("served-by-service", caption, _served_by_service(comparison))
+    yield NamedFigure("served-by-service", caption, _served_by_service(comparison))
     if curves.empty:
         return
     curves = curves[curves["devices"] == devices]
     caption = f"Learning at {devices} devices: mean and range over the seeds"
-    yield Plate("learning-curve", caption, _learning_curves(curves, styles))
+    yield NamedFigure("learning-curve", caption, _learning_curves(curves, styles))
     first = curves[(curves["method"] == curves["method"].iloc[0]) & (curves["seed"] == plan.seed)]
     caption = (
         f"The output bias of devices of one type under {first['method'].iloc[0]}, before averaging"
     )
-    yield Plate("figure3-weights", caption, _weights(first))
+    yield NamedFigure("figure3-weights", caption, _weights(first))
     if len(close_up := first[first["round"].between(*_CLOSE_UP_ROUNDS)]):
-        yield Plate("figure4-weights-close-up", "The same, closer", _weights(close_up))
+        yield NamedFigure("figure4-weights-close-up", "The same, closer", _weights(close_up))
 
 
 def _styles(methods: tuple[str, ...]) -> dict[str, dict[str, Any]]:

@@ -7,7 +7,7 @@ from pathlib import Path
 import pandas as pd
 
 from fedslice.common.storage import atomic_path
-from fedslice.explain.access.figures import FIGURE_NAMES, plates
+from fedslice.explain.access.figures import FIGURE_NAMES, named_figures
 from fedslice.explain.access.labels import METRICS
 from fedslice.explain.access.statistics import paired_differences, summarise
 from fedslice.explain.web.render import asset, render
@@ -33,12 +33,12 @@ class ResultTable:
 
 def write_report(comparison: Comparison, out: Path) -> Path:
     pictures = []
-    for plate in plates(comparison):
+    for named in named_figures(comparison):
         for suffix in ("pdf", "png"):
-            with atomic_path(out / _FIGURES / f"{plate.name}.{suffix}") as draft:
-                plate.figure.savefig(draft, dpi=150)
-        png = (out / _FIGURES / f"{plate.name}.png").read_bytes()
-        pictures.append((plate.caption, base64.b64encode(png).decode()))
+            with atomic_path(out / _FIGURES / f"{named.name}.{suffix}") as draft:
+                named.figure.savefig(draft, dpi=150)
+        png = (out / _FIGURES / f"{named.name}.png").read_bytes()
+        pictures.append((named.caption, base64.b64encode(png).decode()))
     tuned = (
         comparison.results.dropna(subset="tuned").groupby(["method", "devices"])["tuned"].first()
     )

@@ -11,7 +11,7 @@ from scipy import stats
 from fedslice.common.arrays import FloatArray, IntArray
 
 _RESAMPLES = 2000
-FEWEST_EPISODES = 5  # with fewer, such an interval holds far less than 95%, and is left out as NaN
+MIN_EPISODES = 5  # with fewer, such an interval holds far less than 95%, and is left out as NaN
 
 
 def interquartile_mean(scores: FloatArray) -> FloatArray:
@@ -90,6 +90,6 @@ def _percent(ours: FloatArray, theirs: FloatArray) -> FloatArray:
 
 
 def _interval(resampled: FloatArray, scores: FloatArray) -> list[float]:
-    if scores.shape[1] < FEWEST_EPISODES:
+    if scores.shape[1] < MIN_EPISODES:
         return [np.nan, np.nan]
     return list(np.percentile(resampled, [2.5, 97.5]))

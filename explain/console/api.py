@@ -15,8 +15,8 @@ from fedslice.explain.latency.explainer import Explainer
 from fedslice.explain.latency.questions import read_row
 from fedslice.explain.latency.report.writing import global_explanations
 
-MOST_ROWS_TO_PREDICT = 10_000
-MOST_ROWS_TO_EXPLAIN = 100
+MAX_ROWS_TO_PREDICT = 10_000
+MAX_ROWS_TO_EXPLAIN = 100
 
 Values = dict[str, float | str]
 
@@ -28,13 +28,13 @@ class Question(BaseModel):
 
 
 class PredictQuestion(Question):
-    rows: Annotated[list[Values], Field(min_length=1, max_length=MOST_ROWS_TO_PREDICT)]
+    rows: Annotated[list[Values], Field(min_length=1, max_length=MAX_ROWS_TO_PREDICT)]
     sla: float | None = None
     slice: str | None = None
 
 
 class ExplainQuestion(Question):
-    rows: Annotated[list[Values], Field(min_length=1, max_length=MOST_ROWS_TO_EXPLAIN)]
+    rows: Annotated[list[Values], Field(min_length=1, max_length=MAX_ROWS_TO_EXPLAIN)]
 
 
 class AdviseQuestion(Question):

@@ -13,7 +13,7 @@ from fedslice.explain.console.api import endpoints
 from fedslice.explain.console.folders import open_folders
 from fedslice.explain.web.render import ASSETS, asset, render
 
-MOST_REQUEST_BYTES = 2**21
+MAX_REQUEST_BYTES = 2**21
 # Plotly sets styles inline and exports images through blobs. No script runs but our own files.
 CONTENT_POLICY = (
     "default-src 'self'; style-src 'self' 'unsafe-inline'; img-src 'self' data: blob:; "
@@ -25,7 +25,7 @@ def create_app(folders: Sequence[Path], trusted_hosts: Sequence[str] | None = No
     """A WSGI application over latency models, access-control runs and comparisons."""
     sources, explainers = open_folders(folders)
     app = Flask(__name__, static_folder=None)
-    app.config.update(MAX_CONTENT_LENGTH=MOST_REQUEST_BYTES + 1, TRUSTED_HOSTS=trusted_hosts)
+    app.config.update(MAX_CONTENT_LENGTH=MAX_REQUEST_BYTES + 1, TRUSTED_HOSTS=trusted_hosts)
     app.register_blueprint(endpoints(explainers))
     pages = {
         (number, page.slug): (source, page)
@@ -36,7 +36,7 @@ def create_app(folders: Sequence[Path], trusted_hosts: Sequence[str] | None = No
     @app.before_request
     def limit_size() -> None:
         # werkzeug silently cuts a chunked body off at its limit, so that is set one byte higher.
-        if len(request.get_data()) > MOST_REQUEST_BYTES:
+        if len(request.get_data()) > MAX_REQUEST_BYTES:
             abort(413)
 
     @app.get("/")
@@ -65,7 +65,7 @@ def create_app(folders: Sequence[Path], trusted_hosts: Sequence[str] | None = No
 
     @app.errorhandler(HTTPException)
     def refuse(error: HTTPException) -> ResponseReturnValue:
-        too_large = f"a request may hold at most {MOST_REQUEST_BYTES >> 20} MiB"
+        too_large = f"a request may hold at most {MAX_REQUEST_BYTES >> 20} MiB"
         return {"error": too_large if error.code == 413 else error.description}, error.code or 500
 
     @app.after_request

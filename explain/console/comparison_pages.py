@@ -8,14 +8,14 @@ import pandas as pd
 from fedslice.common.errors import UserError
 from fedslice.explain.access.labels import METRICS, method_colour
 from fedslice.explain.access.statistics import paired_differences, summarise
-from fedslice.explain.console.pages import Context, Fields, Page, Source
+from fedslice.explain.console.pages import Context, Fields, Page, ResultFolder
 from fedslice.explain.latency import words
 from fedslice.explain.web import plots
 from fedslice.explain.web.plots import Figure, plain
 from fedslice.policies.experiments.comparison import Comparison, Plan, load_comparison
 
 
-def comparison_source(name: str, folder: Path) -> Source:
+def comparison_source(name: str, folder: Path) -> ResultFolder:
     comparison = load_comparison(folder)
     plan, measured = comparison.plan, comparison.results.dropna(axis="columns", how="all")
     options = {
@@ -33,7 +33,9 @@ def comparison_source(name: str, folder: Path) -> Source:
 
     defaults = {key: next(iter(known)) for key, known in options.items()}
     page = Page("comparison", "Comparison", "access/comparison_page.html", answer, defaults)
-    return Source(name, "comparison", [page], {"plan": plan, "options": options, "words": words})
+    return ResultFolder(
+        name, "comparison", [page], {"plan": plan, "options": options, "words": words}
+    )
 
 
 def _compare(comparison: Comparison, metric: str, devices: int, reference: str) -> Context:

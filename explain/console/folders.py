@@ -5,13 +5,13 @@ from pathlib import Path
 
 from fedslice.common.errors import UserError
 from fedslice.explain.console.latency_pages import latency_source
-from fedslice.explain.console.pages import Source
+from fedslice.explain.console.pages import ResultFolder
 from fedslice.explain.latency.explainer import Explainer
 
 MARKERS = ("model.json", "run.json", "comparison.json")
 
 
-def open_folders(folders: Sequence[Path]) -> tuple[list[Source], dict[str, Explainer]]:
+def open_folders(folders: Sequence[Path]) -> tuple[list[ResultFolder], dict[str, Explainer]]:
     """A source for each folder of results, and the latency models among them by name."""
     found = list(dict.fromkeys(each.resolve() for folder in folders for each in _results(folder)))
     names = [folder.name for folder in found]

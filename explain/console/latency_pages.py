@@ -7,7 +7,7 @@ from urllib.parse import urlencode
 import numpy as np
 
 from fedslice.common.arrays import FloatArray
-from fedslice.explain.console.pages import Context, Fields, Page, Source
+from fedslice.explain.console.pages import Context, Fields, Page, ResultFolder
 from fedslice.explain.latency.advice import advise, measured_options, sizing_of, unit_prices
 from fedslice.explain.latency.explainer import Explainer
 from fedslice.explain.latency.questions import read_number, read_row, read_values
@@ -15,7 +15,7 @@ from fedslice.explain.latency.report.sections import section_context
 from fedslice.explain.latency.words import with_unit
 
 
-def latency_source(name: str, explainer: Explainer) -> Source:
+def latency_source(name: str, explainer: Explainer) -> ResultFolder:
     model, schema = explainer.model, explainer.model.schema
     sla = {"sla": _typed(explainer.usual_sla)}
     example = dict(zip(schema.feature_names, explainer.example_row, strict=True))
@@ -42,7 +42,7 @@ def latency_source(name: str, explainer: Explainer) -> Source:
         "sla_label": with_unit("SLA", schema.target),
         "sla_steps": _rounded(model.target_histogram.spaced(80), 2),
     }
-    return Source(name, "latency model", pages, section_context(explainer) | shared)
+    return ResultFolder(name, "latency model", pages, section_context(explainer) | shared)
 
 
 def _what_if_page(explainer: Explainer, example: Mapping[str, float], sla: Fields) -> Page:

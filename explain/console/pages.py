@@ -18,7 +18,7 @@ class Page:
 
 
 @dataclass(frozen=True)
-class Source:
+class ResultFolder:
     name: str
     kind: str
     pages: Sequence[Page]

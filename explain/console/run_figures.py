@@ -8,14 +8,14 @@ import pandas as pd
 from fedslice.envs.conditions import stations_up
 from fedslice.envs.simulator import Simulator
 from fedslice.explain.access.labels import METRICS
-from fedslice.explain.console.replay import Frame
+from fedslice.explain.console.playback import Frame
 from fedslice.explain.web import plots
 from fedslice.explain.web.plots import Figure, Part, plain
 
 if TYPE_CHECKING:
     from fedslice.explain.access.decision import Contrast  # imports torch
 
-MOST_NAMED_STATIONS = 20
+MAX_NAMED_STATIONS = 20
 # Five shapes and six colours make thirty different marks.
 _SYMBOLS = ("circle", "square", "diamond", "cross", "star")
 _SLICE_COLOURS = plots.PALETTE[:6]
@@ -90,7 +90,7 @@ def network_map(simulator: Simulator, frame: Frame, picked: int | None) -> Figur
 def _stations(simulator: Simulator, slot: int) -> list[Part]:
     stations_m = simulator.layout.stations_m
     up = stations_up(simulator.scenario, len(stations_m), slot)
-    mode, size = ("markers+text", 20) if len(up) <= MOST_NAMED_STATIONS else ("markers", 9)
+    mode, size = ("markers+text", 20) if len(up) <= MAX_NAMED_STATIONS else ("markers", 9)
     return [
         plots.dots(
             stations_m[chosen, 0],

@@ -9,18 +9,18 @@ import numpy as np
 from fedslice.common.errors import UserError
 from fedslice.envs.traffic import device_services
 from fedslice.explain.console import run_figures
-from fedslice.explain.console.pages import Context, Fields, Page, Source
-from fedslice.explain.console.replay import Replay
+from fedslice.explain.console.pages import Context, Fields, Page, ResultFolder
+from fedslice.explain.console.playback import Playback
 from fedslice.policies.runs import RUN_FILE, Run, read_curve
 
-MOST_SLOTS = 2000
-MOST_DEVICE_SLOTS = 4_000_000  # the map keeps every frame that it has shown
+MAX_SLOTS = 2000
+MAX_DEVICE_SLOTS = 4_000_000  # the map keeps every frame that it has shown
 
 
-def run_source(name: str, folder: Path) -> Source:
+def run_source(name: str, folder: Path) -> ResultFolder:
     run = Run.load(folder / RUN_FILE)
-    slots = min(run.scenario.slots, MOST_SLOTS, MOST_DEVICE_SLOTS // run.scenario.devices)
-    replay = cache(partial(Replay, folder, run.scenario))  # loads torch, so only when asked for
+    slots = min(run.scenario.slots, MAX_SLOTS, MAX_DEVICE_SLOTS // run.scenario.devices)
+    replay = cache(partial(Playback, folder, run.scenario))  # loads torch, so only when asked for
     pages = [
         Page("curves", "Curves", "access/curves_page.html", partial(_curves, run, folder)),
         Page(
@@ -32,7 +32,9 @@ def run_source(name: str, folder: Path) -> Source:
             {"slots": list(range(slots))},
         ),
     ]
-    return Source(name, f"{run.recipe.method} run", pages, {"run": run, "figures": run_figures})
+    return ResultFolder(
+        name, f"{run.hyperparameters.method} run", pages, {"run": run, "figures": run_figures}
+    )
 
 
 def _curves(run: Run, folder: Path, fields: Fields) -> Context:
@@ -44,7 +46,7 @@ def _curves(run: Run, folder: Path, fields: Fields) -> Context:
     return {"last": curve.iloc[-1], "curves": run_figures.learning_curves(curve, services)}
 
 
-def _map(open_replay: Callable[[], Replay], slots: int, fields: Fields) -> Context:
+def _map(open_replay: Callable[[], Playback], slots: int, fields: Fields) -> Context:
     from fedslice.explain.access.decision import explain_decision
 
     replay = open_replay()

@@ -15,7 +15,7 @@ class Axis:
     shares: FloatArray  # (bins,), of all slices' rows
 
     @classmethod
-    def of(cls, histogram: Histogram, most_bins: int) -> "Axis":
+    def of(cls, histogram: Histogram, max_bins: int) -> "Axis":
         """Join the histogram's bins, half by their rows and half by their width.
 
         By rows alone, the thin tail in which latency climbs would be a single bin.
@@ -23,11 +23,11 @@ class Axis:
         middles = np.clip((histogram.lows + histogram.highs) / 2, *histogram.span)
         shares = histogram.counts / histogram.counts.sum()
         groups = np.unique(middles, return_inverse=True)[1]
-        if groups[-1] >= most_bins:
+        if groups[-1] >= max_bins:
             by_width = (middles - middles[0]) / (middles[-1] - middles[0])
             position = (np.cumsum(shares) - shares + by_width) / 2
             position = position[np.searchsorted(middles, middles)]  # stragglers stay with the rim
-            groups = np.unique(np.floor(position * most_bins), return_inverse=True)[1]
+            groups = np.unique(np.floor(position * max_bins), return_inverse=True)[1]
         last = np.flatnonzero(np.diff(groups))
         totals = np.bincount(groups, shares).astype(float)
         centres = np.bincount(groups, shares / totals[groups] * middles).astype(float)

@@ -9,7 +9,7 @@ import numpy as np
 from fedslice.common.arrays import FloatArray
 from fedslice.explain.latency import words
 from fedslice.explain.latency.findings import Findings
-from fedslice.explain.latency.methods.lime_fit import LocalFit, Spread, local_fit
+from fedslice.explain.latency.methods.lime_fit import FeatureRanges, LocalFit, local_fit
 from fedslice.explain.latency.methods.shap_values import (
     BACKGROUND_ROWS,
     Contributions,
@@ -52,8 +52,8 @@ class Explainer:
         return self.model.background(BACKGROUND_ROWS)
 
     @cached_property
-    def spread(self) -> Spread:
-        return Spread.of(self.model.histograms)
+    def ranges(self) -> FeatureRanges:
+        return FeatureRanges.of(self.model.histograms)
 
     @cached_property
     def usual_sla(self) -> float:
@@ -67,7 +67,7 @@ class Explainer:
         for column, histogram in zip(rows.T, self.model.histograms, strict=True):
             if (width := np.ptp(histogram.span)) > 0 and histogram.levels is None:
                 column[:] = column.round(2 - int(np.floor(np.log10(width))))
-        oddness = np.abs(rows - np.median(rows, axis=0)) / np.maximum(self.spread.deviation, 1e-300)
+        oddness = np.abs(rows - np.median(rows, axis=0)) / np.maximum(self.ranges.deviation, 1e-300)
         nearness = np.abs(self.model.predict(rows) - self.usual_sla).argsort().argsort() // 100
         best: FloatArray = rows[
             np.lexsort([oddness.sum(1), nearness, ~self.model.in_range(rows)])[0]
@@ -89,7 +89,7 @@ class Explainer:
             in_range=bool(self.model.in_range(row[None])[0]),
             base=shap.base,
             shap=shap.values[0],
-            lime=local_fit(self.model.predict, row, self.spread, self.seed),
+            lime=local_fit(self.model.predict, row, self.ranges, self.seed),
             sentence=self._sentence(row, prediction, shap),
         )
 

@@ -15,7 +15,7 @@ from fedslice.federation.access.horizontal import MaskedSum, average_by_service,
 from fedslice.federation.access.methods import METHODS
 from fedslice.federation.access.vertical import Valuation
 
-_LEAST_PRICE_STEP = 0.1
+_MIN_PRICE_STEP = 0.1
 _WATCHED_DEVICES = 3
 
 
@@ -67,7 +67,7 @@ class FederationCallback(RLlibCallback):
         shapley = np.mean([valuation.shapley for valuation in valuations], axis=0)
         seen = np.mean([valuation.price_per_mhz for valuation in valuations], axis=0)
         # One slot is a noisy sample of the load, so prices are a running mean over the samples.
-        step = max(config.vertical_every / algorithm.iteration, _LEAST_PRICE_STEP)
+        step = max(config.vertical_every / algorithm.iteration, _MIN_PRICE_STEP)
         prices = _ask(algorithm, lambda own: own.move_prices(config.price_scale * seen, step))
         return {
             f"{figure}_{service}": float(value)

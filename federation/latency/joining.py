@@ -10,7 +10,7 @@ from fedslice.common.tables import read_table
 from fedslice.federation.latency.data.columns import Choice, Survey, choose, survey
 from fedslice.federation.latency.data.division import divide_file, read_slices
 from fedslice.federation.latency.model.schema import Schema
-from fedslice.federation.latency.runtime.federation import Federation, Notify, Placement
+from fedslice.federation.latency.runtime.federation import Federation, HostedSlices, Notify
 from fedslice.federation.latency.runtime.hosts import Host, HostLostError, LocalHost
 from fedslice.federation.latency.runtime.manager import Loader, SliceManagers
 from fedslice.federation.latency.sources import Data, Source
@@ -36,7 +36,7 @@ def open_federation(
             choice = _agree_on_columns(hosts[:1] if data.divides_one_file else hosts, data)
             loaders = _loaders([own for _, own in hosts], data, choice.schema, seed)
             placements = [
-                Placement(host, load) for (host, _), load in zip(hosts, loaders, strict=True)
+                HostedSlices(host, load) for (host, _), load in zip(hosts, loaders, strict=True)
             ]
             federation = Federation(placements, secure=secure, quorum=quorum, notify=notify)
         except HostLostError as error:

@@ -10,7 +10,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from fedslice.common.errors import UserError, describe_invalid
 from fedslice.common.settings import read_yaml
 
-MAX_SLICES = 500
+MAX_FEDERATED_SLICES = 500
 MAX_CONTROLS = 8
 
 Split = Literal["iid", "profile", "load"]
@@ -90,8 +90,10 @@ class Data:
 
 
 def check_slice_count(count: int) -> None:
-    if not 1 <= count <= MAX_SLICES:
-        raise UserError(f"there would be {count:,} slices; the limits are 1 and {MAX_SLICES}")
+    if not 1 <= count <= MAX_FEDERATED_SLICES:
+        raise UserError(
+            f"there would be {count:,} slices; the limits are 1 and {MAX_FEDERATED_SLICES}"
+        )
 
 
 def _named(files: tuple[Path, ...]) -> list[Source]:

@@ -49,7 +49,7 @@ class Reply(Generic[T]):
 
 
 @dataclass(frozen=True)
-class Outcome(Generic[T]):
+class TaskResult(Generic[T]):
     """All that the orchestrator learns from a task: the totals, and each slice's open answer."""
 
     totals: dict[str, FloatArray]

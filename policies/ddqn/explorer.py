@@ -10,7 +10,7 @@ from fedslice.common.arrays import BoolArray, FloatArray, IntArray
 from fedslice.envs.candidates import UNSERVED, Candidates, gain_weights, list_candidates
 from fedslice.envs.randomness import Episode, Purpose
 from fedslice.envs.simulator import Observation, Simulator
-from fedslice.policies.ddqn.hyperparameters import Recipe
+from fedslice.policies.ddqn.hyperparameters import Hyperparameters
 from fedslice.policies.ddqn.policy import LearnedPolicy
 from fedslice.policies.ddqn.replay import NEXT_CANDIDATES, pack
 
@@ -35,15 +35,20 @@ class Explorer:
     """
 
     def __init__(
-        self, simulator: Simulator, policy: LearnedPolicy, recipe: Recipe, seed: int, runner: int
+        self,
+        simulator: Simulator,
+        policy: LearnedPolicy,
+        hyperparameters: Hyperparameters,
+        seed: int,
+        runner: int,
     ) -> None:
-        self.simulator, self._policy, self._recipe = simulator, policy, recipe
+        self.simulator, self._policy, self._hyperparameters = simulator, policy, hyperparameters
         self._seed, self._runner = seed, runner
         self.seek(0)
 
     def seek(self, slot: int, actions: IntArray | None = None) -> None:
         """Go to this slot of the run, by the given actions or else with no device served."""
-        scenario, worlds = self.simulator.scenario, self._recipe.num_envs_per_env_runner
+        scenario, worlds = self.simulator.scenario, self._hyperparameters.num_envs_per_env_runner
         self.simulator.reset(self._episodes(slot))
         idle = np.full((slot % scenario.slots, worlds, scenario.devices), UNSERVED, dtype=np.int16)
         self.slot, self._actions = slot, list(idle if actions is None else actions)
@@ -52,7 +57,7 @@ class Explorer:
             self.simulator.step(action)
 
     def _episodes(self, slot: int) -> list[Episode]:
-        worlds = self._recipe.num_envs_per_env_runner
+        worlds = self._hyperparameters.num_envs_per_env_runner
         first = slot // self.simulator.scenario.slots * worlds
         return [
             Episode(Purpose.TRAINING, self._seed, first + w, self._runner) for w in range(worlds)
@@ -99,7 +104,7 @@ class Explorer:
             reward = simulator.learning_reward(outcome) - self._prices() * outcome.bandwidth_mhz
             rows = pack(
                 _pick(seen.features, actions[..., None])[:, :, 0],
-                reward - self._recipe.gamma * self._luck(following),
+                reward - self._hyperparameters.gamma * self._baseline(following),
                 _pick(following.features, _best_allowed(values)),
             )
             valid = seen.conditions.present & following.conditions.present
@@ -115,12 +120,12 @@ class Explorer:
         networks = self._policy.networks
         return networks.prices(self.simulator.scenario.devices) * networks.shape.pays
 
-    def _luck(self, seen: Observation) -> FloatArray | float:
+    def _baseline(self, seen: Observation) -> FloatArray | float:
         """The best gain that a slot offers, which no earlier action affects.
 
         Taking it out of the target changes no choice, and removes most of the target's variance.
         """
-        if not self._recipe.immediate_gain:
+        if not self._hyperparameters.immediate_gain:
             return 0.0
         gains = seen.candidates.gain - self._prices()[:, None] * seen.candidates.need_mhz
         best: FloatArray = gains.max(axis=-1)
@@ -129,12 +134,14 @@ class Explorer:
     def _explore(
         self, seen: Observation, values: FloatArray, noise: np.random.Generator
     ) -> IntArray:
-        recipe = self._recipe
+        hyperparameters = self._hyperparameters
         jitter = noise.standard_normal(values.shape)
-        scale = recipe.exploration_noise * recipe.decayed(2 * self.slot, _FINAL_NOISE_SHARE)
+        scale = hyperparameters.exploration_noise * hyperparameters.decayed(
+            2 * self.slot, _FINAL_NOISE_SHARE
+        )
         noisy = values + scale * jitter
-        if recipe.epsilon:
-            at_random = noise.random((*values.shape[:2], 1)) < recipe.epsilon
+        if hyperparameters.epsilon:
+            at_random = noise.random((*values.shape[:2], 1)) < hyperparameters.epsilon
             noisy = np.where(at_random & seen.candidates.allowed, jitter, noisy)
         return self._policy.choose(seen, noisy, jointly=self._policy.method.joint)
 

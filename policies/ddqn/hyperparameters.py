@@ -10,7 +10,7 @@ from fedslice.envs.sections import Section, Share
 from fedslice.federation.access.methods import MethodName
 
 
-class Recipe(Section):
+class Hyperparameters(Section):
     """Each field is also an attribute of `FDRLConfig`, and so a key that Tune can search."""
 
     method: MethodName = "fdrl"
@@ -37,8 +37,8 @@ class Recipe(Section):
         return 1 - (1 - final_share) * min(slot / self.decay_slots, 1)
 
 
-#: The paper's literal settings: those of the recipe, then those of the scenario.
-PAPER_RECIPE: Mapping[str, Any] = {
+#: The paper's literal settings: those of the hyperparameters, then those of the scenario.
+PAPER_HYPERPARAMETERS: Mapping[str, Any] = {
     "gamma": 0.99,
     "lr": 0.001,
     "final_lr_share": 1,
@@ -51,8 +51,8 @@ PAPER_RECIPE: Mapping[str, Any] = {
 PAPER_SCENARIO: Mapping[str, Any] = {"observation": "paper", "reward": "shared", "grant": "uniform"}
 
 
-def make_recipe(settings: Mapping[str, Any]) -> Recipe:
+def make_hyperparameters(settings: Mapping[str, Any]) -> Hyperparameters:
     try:
-        return Recipe.model_validate(settings)
+        return Hyperparameters.model_validate(settings)
     except ValidationError as error:
         raise UserError(f"training settings: {describe_invalid(error)}") from error

@@ -8,7 +8,7 @@ from fedslice.federation.access.methods import METHODS
 from fedslice.federation.access.third_party import ThirdParty, joint_actions
 from fedslice.federation.access.vertical import REPORT_BYTES
 from fedslice.policies.ddqn.alone import choose_alone
-from fedslice.policies.ddqn.hyperparameters import Recipe
+from fedslice.policies.ddqn.hyperparameters import Hyperparameters
 from fedslice.policies.ddqn.networks import QNetworks
 from fedslice.policies.ddqn.replay import ROW_LENGTH
 from fedslice.policies.policy import Policy
@@ -22,15 +22,21 @@ class LearnedPolicy(Policy):
     def __init__(
         self,
         networks: QNetworks,
-        recipe: Recipe,
+        hyperparameters: Hyperparameters,
         observes: str,
         third_party: ThirdParty | None = None,
     ) -> None:
-        self.networks, self.method, self.observes = networks, METHODS[recipe.method], observes
+        self.networks, self.method, self.observes = (
+            networks,
+            METHODS[hyperparameters.method],
+            observes,
+        )
         self._third_party = third_party
-        self.rounds_per_slot = self.method.averages / recipe.slots_per_round
+        self.rounds_per_slot = self.method.averages / hyperparameters.slots_per_round
         model_bytes = _FLOAT_BYTES * networks.rows().shape[1]
-        reports_per_slot = self.method.prices * self.rounds_per_slot / recipe.vertical_every
+        reports_per_slot = (
+            self.method.prices * self.rounds_per_slot / hyperparameters.vertical_every
+        )
         self.bytes_per_slot = (
             2 * model_bytes * self.rounds_per_slot
             + REPORT_BYTES * (self.method.joint + reports_per_slot)

@@ -10,7 +10,7 @@ from fedslice.envs.features import FEATURES
 
 NEXT_CANDIDATES = 3  # the best few are enough for the target's argmax
 ROW_LENGTH = (1 + NEXT_CANDIDATES) * len(FEATURES) + 1
-_MOST_ROWS = 1_000_000  # over all devices, about 200 MB
+_MAX_ROWS = 1_000_000  # over all devices, about 200 MB
 
 
 class Batch(NamedTuple):
@@ -29,7 +29,7 @@ class Replay:
     """A ring of transitions for each device. No device ever draws from another's."""
 
     def __init__(self, devices: int, capacity: int) -> None:
-        capacity = min(capacity, _MOST_ROWS // devices)
+        capacity = min(capacity, _MAX_ROWS // devices)
         self._rows = np.zeros((capacity, devices, ROW_LENGTH), dtype=np.float32)
         self.written: IntArray = np.zeros(devices, dtype=np.int64)
 

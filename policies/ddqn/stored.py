@@ -8,7 +8,7 @@ from typing import Literal, Self
 import numpy as np
 import safetensors.torch
 import torch
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, Field, ValidationError
 from safetensors import SafetensorError
 
 from fedslice.common.errors import UserError
@@ -16,7 +16,7 @@ from fedslice.common.storage import atomic_path, check_format_version
 from fedslice.envs.scenario import Scenario
 from fedslice.envs.traffic import device_services
 from fedslice.policies.checkpoints import POLICY_FILE, verify_checksums, write_checksums
-from fedslice.policies.ddqn.hyperparameters import Recipe
+from fedslice.policies.ddqn.hyperparameters import Hyperparameters
 from fedslice.policies.ddqn.networks import NetworkShape, QNetworks
 from fedslice.policies.ddqn.policy import LearnedPolicy
 
@@ -24,9 +24,9 @@ FORMAT_VERSION = 1
 _WEIGHTS_FILE = "policy.safetensors"
 
 
-class PolicyCard(BaseModel, frozen=True):
+class PolicyCard(BaseModel, frozen=True, validate_by_name=True, serialize_by_alias=True):
     format_version: int = FORMAT_VERSION
-    recipe: Recipe
+    hyperparameters: Hyperparameters = Field(alias="recipe")
     shape: NetworkShape
     observation: Literal["full", "paper"]
     services: tuple[str, ...]  # network i belongs to a device of type i modulo their number
@@ -69,7 +69,7 @@ class StoredPolicy:
                 stored = self._owners_of(scenario.services[service].name)
                 owners[services == service] = np.resize(stored, np.sum(services == service))
         return LearnedPolicy(
-            self.networks(owners.tolist()), self.card.recipe, self.card.observation
+            self.networks(owners.tolist()), self.card.hyperparameters, self.card.observation
         )
 
     def networks(self, owners: list[int]) -> QNetworks:
@@ -105,7 +105,7 @@ class StoredPolicy:
         if owners == 1 and (service is None or service in self.card.services):
             return 0
         if device is None:
-            if self.card.recipe.method == "dac":
+            if self.card.hyperparameters.method == "dac":
                 raise UserError("dac has no model for a service type: name a device")
             return self._owners_of(str(service))[0]
         if not 0 <= device < owners:

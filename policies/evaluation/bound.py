@@ -21,7 +21,7 @@ _STEPS = 400
 _MOMENTUM = 0.9
 
 
-class _Chances(NamedTuple):
+class _Candidates(NamedTuple):
     """Every allowed pair of every device in every slot, sorted by device and then by slot."""
 
     device: IntArray
@@ -36,22 +36,22 @@ class _Chances(NamedTuple):
 def reward_bound(simulator: Simulator, episode: Episode) -> float:
     """The bound for one episode, as a mean per slot."""
     network, slots = simulator.network, simulator.scenario.slots
-    chances = _list_chances(simulator, episode)
-    if not len(chances.gain):
+    candidates = _episode_candidates(simulator, episode)
+    if not len(candidates.gain):
         return 0.0
     # A slot's pools, then its cores, as one table of capacities.
     capacity = np.tile(np.r_[network.bandwidth_mhz.ravel(), network.core_mbps], (slots, 1))
-    pool = chances.slice * network.bandwidth_mhz.shape[1] + chances.station
-    core = network.bandwidth_mhz.size + chances.slice
-    cells = chances.slot * capacity.shape[1] + np.stack([pool, core])
-    needs, capacity = np.stack([chances.need_mhz, chances.need_mbps]), capacity.ravel()
+    pool = candidates.slice * network.bandwidth_mhz.shape[1] + candidates.station
+    core = network.bandwidth_mhz.size + candidates.slice
+    cells = candidates.slot * capacity.shape[1] + np.stack([pool, core])
+    needs, capacity = np.stack([candidates.need_mhz, candidates.need_mbps]), capacity.ravel()
     is_core = np.arange(len(capacity)) % (len(capacity) // slots) >= network.bandwidth_mhz.size
-    worth_per_unit = (chances.gain.sum() / needs.sum(axis=1))[is_core.astype(int)]
+    worth_per_unit = (candidates.gain.sum() / needs.sum(axis=1))[is_core.astype(int)]
 
     prices, direction, bound = np.zeros_like(capacity), np.zeros_like(capacity), np.inf
     for stride in np.geomspace(0.3, 0.002, _STEPS):
-        surplus = chances.gain - (prices[cells] * needs).sum(axis=0)
-        total, taken = _best_paths(chances, surplus, network)
+        surplus = candidates.gain - (prices[cells] * needs).sum(axis=0)
+        total, taken = _best_paths(candidates, surplus, network)
         bound = min(bound, total + prices @ capacity)
         used = np.bincount(cells[:, taken].ravel(), needs[:, taken].ravel(), len(capacity))
         excess = np.minimum(used / np.maximum(capacity, 1e-9) - 1, 1)
@@ -60,7 +60,7 @@ def reward_bound(simulator: Simulator, episode: Episode) -> float:
     return float(bound / slots)
 
 
-def _list_chances(simulator: Simulator, episode: Episode) -> _Chances:
+def _episode_candidates(simulator: Simulator, episode: Episode) -> _Candidates:
     scenario, network = simulator.scenario, simulator.network
     nowhere, every_station = unattached(network, 1, scenario.devices), len(network.station_slices)
     found = []
@@ -72,14 +72,16 @@ def _list_chances(simulator: Simulator, episode: Episode) -> _Chances:
         found.append((*where, pairs.station[at].astype(int), *what))
     columns = [np.concatenate(column) for column in zip(*found, strict=True)]
     order = np.argsort(columns[0], kind="stable")
-    return _Chances(*(column[order] for column in columns))
+    return _Candidates(*(column[order] for column in columns))
 
 
 @compiled
-def _best_paths(chances: _Chances, surplus: FloatArray, network: Network) -> tuple[float, IntArray]:
-    """The summed value of every device's best path, and the chances that those paths take.
+def _best_paths(
+    candidates: _Candidates, surplus: FloatArray, network: Network
+) -> tuple[float, IntArray]:
+    """The summed value of every device's best path, and the candidates that those paths take.
 
-    A path may skip slots, and a handoff counts against the last pair that it took. So a chance's
+    A path may skip slots, and a handoff counts against the last pair that it took. So a candidate's
     best predecessor is the best so far on the same pair, station or slice, or anywhere.
     """
     slices, stations = network.bandwidth_mhz.shape
@@ -87,9 +89,9 @@ def _best_paths(chances: _Chances, surplus: FloatArray, network: Network) -> tup
     # Indexed [slice, station], with one more row and column that stand for "any".
     leader = np.full((slices + 1, stations + 1), -1)
     taken, count, total = np.empty(len(surplus), dtype=np.int64), 0, 0.0
-    first = start = 0  # of this device's chances, and of this slot's
+    first = start = 0  # of this device's candidates, and of this slot's
     for e in range(len(surplus)):
-        j, k = chances.slice[e], chances.station[e]
+        j, k = candidates.slice[e], candidates.station[e]
         groups = ((j, k), (slices, k), (j, stations), (slices, stations))  # by handoff kind
         before, previous[e] = 0.0, -1
         for kind, group in enumerate(groups):
@@ -99,10 +101,10 @@ def _best_paths(chances: _Chances, surplus: FloatArray, network: Network) -> tup
                 previous[e] = earlier
         score[e] = before + surplus[e]
 
-        device_ends = e + 1 == len(surplus) or chances.device[e + 1] != chances.device[e]
-        if device_ends or chances.slot[e + 1] != chances.slot[e]:
+        device_ends = e + 1 == len(surplus) or candidates.device[e + 1] != candidates.device[e]
+        if device_ends or candidates.slot[e + 1] != candidates.slot[e]:
             for done in range(start, e + 1):
-                j, k = chances.slice[done], chances.station[done]
+                j, k = candidates.slice[done], candidates.station[done]
                 for group in ((j, k), (slices, k), (j, stations), (slices, stations)):
                     if leader[group] < first or score[done] > score[leader[group]]:
                         leader[group] = done

@@ -12,7 +12,7 @@ from fedslice.envs.scenario import Scenario
 from fedslice.envs.sections import PositiveRange, Range, Section
 from fedslice.policies import defaults
 from fedslice.policies.assessment import prepare_scenario
-from fedslice.policies.ddqn.hyperparameters import Recipe, make_recipe
+from fedslice.policies.ddqn.hyperparameters import Hyperparameters, make_hyperparameters
 from fedslice.policies.description import Description
 
 
@@ -57,8 +57,10 @@ class Sweep(Description, frozen=True, extra="forbid"):
         """A dimension's points or ends, as the type that the setting has."""
         way, values = self.search[name].way()
         with naming_key(f"search.{name}"):
-            typed = [getattr(make_recipe({**self.train, name: value}), name) for value in values]
-            if "uniform" in way and Recipe.model_fields[name].annotation is not float:
+            typed = [
+                getattr(make_hyperparameters({**self.train, name: value}), name) for value in values
+            ]
+            if "uniform" in way and Hyperparameters.model_fields[name].annotation is not float:
                 raise UserError(f"{way} draws fractions; use grid or choice")
         return typed
 

@@ -151,7 +151,7 @@ class FDRL(Algorithm):
     def stored_policy(self) -> StoredPolicy:
         networks = self.learner.stack.online
         card = PolicyCard(
-            recipe=self.config.recipe(),
+            hyperparameters=self.config.hyperparameters(),
             shape=networks.shape,
             observation=self.scenario.observation,
             services=tuple(service.name for service in self.scenario.services),

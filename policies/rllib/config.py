@@ -9,7 +9,7 @@ from ray.util import log_once
 from fedslice.common.errors import UserError
 from fedslice.envs.rllib import ENV_NAME
 from fedslice.federation.access.callback import FederationCallback
-from fedslice.policies.ddqn.hyperparameters import Recipe, make_recipe
+from fedslice.policies.ddqn.hyperparameters import Hyperparameters, make_hyperparameters
 from fedslice.policies.rllib.learner import StackedLearner
 from fedslice.policies.rllib.module import StackedQModule
 from fedslice.policies.rllib.runner import BatchedRunner
@@ -17,7 +17,7 @@ from fedslice.policies.runs import Run
 
 
 class FDRLConfig(AlgorithmConfig):
-    """`training()` takes the fields of `Recipe`, and each is an attribute that Tune can search.
+    """`training()` takes the fields of `Hyperparameters`, which Tune can search.
 
     >>> config = FDRLConfig().environment(env_config={"scenario": "paper", "devices": 100})
     >>> algorithm = config.training(method="fdrl-priced", gamma=0.8).build_algo()
@@ -33,7 +33,7 @@ class FDRLConfig(AlgorithmConfig):
         from fedslice.policies.rllib.algorithm import FDRL
 
         super().__init__(algo_class=algo_class or FDRL)
-        vars(self).update(Recipe().model_dump())
+        vars(self).update(Hyperparameters().model_dump())
         self.env = ENV_NAME
         self.env_runner_cls = BatchedRunner
         self.num_env_runners = 0
@@ -47,13 +47,13 @@ class FDRLConfig(AlgorithmConfig):
 
     @classmethod
     def for_run(cls, run: Run) -> Self:
-        config = cls().training(**run.recipe.model_dump()).debugging(seed=run.seed)
+        config = cls().training(**run.hyperparameters.model_dump()).debugging(seed=run.seed)
         return config.environment(env_config={"scenario": run.scenario.model_dump(mode="json")})
 
     def training(self, **settings: Any) -> Self:
         for name, value in settings.items():
-            if name not in Recipe.model_fields:
-                known = ", ".join(Recipe.model_fields)
+            if name not in Hyperparameters.model_fields:
+                known = ", ".join(Hyperparameters.model_fields)
                 raise UserError(f"FDRL has no training setting '{name}'; it has {known}")
             setattr(self, name, value)
         return self
@@ -75,11 +75,13 @@ class FDRLConfig(AlgorithmConfig):
         super().callbacks(**functions)
         return self
 
-    def recipe(self) -> Recipe:
-        return make_recipe({name: getattr(self, name) for name in Recipe.model_fields})
+    def hyperparameters(self) -> Hyperparameters:
+        return make_hyperparameters(
+            {name: getattr(self, name) for name in Hyperparameters.model_fields}
+        )
 
     def validate(self) -> None:
-        self.recipe()
+        self.hyperparameters()
         if self.num_learners:
             raise UserError("num_learners must be 0: the devices are stacked in one local learner")
         log_once("FDRL_on_new_api_stack")  # uses up a warning about a choice that FDRL never had
@@ -94,7 +96,7 @@ class FDRLConfig(AlgorithmConfig):
     @property
     def _model_config_auto_includes(self) -> dict[str, Any]:
         return {
-            "recipe": {name: getattr(self, name) for name in Recipe.model_fields},
+            "recipe": {name: getattr(self, name) for name in Hyperparameters.model_fields},
             "seed": self.seed,
         }
 

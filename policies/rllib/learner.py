@@ -12,7 +12,7 @@ from fedslice.common.arrays import FloatArray, IntArray
 from fedslice.envs.randomness import Purpose
 from fedslice.envs.scenario import Scenario
 from fedslice.envs.traffic import device_services
-from fedslice.policies.ddqn.hyperparameters import Recipe
+from fedslice.policies.ddqn.hyperparameters import Hyperparameters
 from fedslice.policies.ddqn.loss import ddqn_losses
 from fedslice.policies.ddqn.replay import Replay
 from fedslice.policies.rllib.module import StackedQModule
@@ -31,10 +31,10 @@ class StackedLearner(TorchLearner):
 
     def build(self) -> None:
         config: Any = self.config
-        self.recipe: Recipe = config.recipe()
+        self.hyperparameters: Hyperparameters = config.hyperparameters()
         super().build()
         actions: Any = self.stack.action_space
-        self.replay = Replay(len(actions.nvec), self.recipe.replay_capacity)
+        self.replay = Replay(len(actions.nvec), self.hyperparameters.replay_capacity)
         self.slots_trained = self.device_updates = 0
 
     def serve(self, scenario: Scenario) -> None:
@@ -43,30 +43,36 @@ class StackedLearner(TorchLearner):
 
     def configure_optimizers_for_module(self, module_id: str, config: Any = None) -> None:
         parameters = list(self.stack.online.parameters())
-        self._adam = torch.optim.Adam(parameters, self.recipe.lr, fused=True)
+        self._adam = torch.optim.Adam(parameters, self.hyperparameters.lr, fused=True)
         self.register_optimizer(module_id=module_id, optimizer=self._adam, params=parameters)
 
     def compute_loss_for_module(self, *, batch: Any, **_: Any) -> torch.Tensor:
-        return ddqn_losses(self.stack.online, self.stack.target, batch, self.recipe.gamma).sum()
+        return ddqn_losses(
+            self.stack.online, self.stack.target, batch, self.hyperparameters.gamma
+        ).sum()
 
     def update(self, *, training_data: Any, slots: int, **_: Any) -> dict[str, Any]:  # type: ignore[override]
         """Remember the new transitions, then take one step for each of the slots that they span."""
-        recipe, sampled = self.recipe, training_data.batch[DEFAULT_MODULE_ID]
+        hyperparameters, sampled = self.hyperparameters, training_data.batch[DEFAULT_MODULE_ID]
         self.replay.add(sampled[ROWS], sampled[VALID])
         learning = int(np.count_nonzero(self.replay.written))
         draws = np.random.default_rng([_BATCH_STREAM, self.config.seed or 0, self.slots_trained])
         total_loss = 0.0
         for _slot in range(slots):
             (group,) = self._adam.param_groups
-            group["lr"] = recipe.lr * recipe.decayed(self.slots_trained, recipe.final_lr_share)
-            loss = self.compute_loss_for_module(batch=self.replay.sample(recipe.batch_size, draws))
+            group["lr"] = hyperparameters.lr * hyperparameters.decayed(
+                self.slots_trained, hyperparameters.final_lr_share
+            )
+            loss = self.compute_loss_for_module(
+                batch=self.replay.sample(hyperparameters.batch_size, draws)
+            )
             gradients = torch.autograd.grad(loss, group["params"])
             for parameter, gradient in zip(group["params"], gradients, strict=True):
                 parameter.grad = gradient.nan_to_num_(0, 0, 0)
             self._adam.step()
             total_loss += loss.item()
             self.slots_trained += 1
-            if self.slots_trained % recipe.target_update_slots == 0:
+            if self.slots_trained % hyperparameters.target_update_slots == 0:
                 self._reset_target()
         self.device_updates += slots * learning
         return {"td_loss": total_loss / (slots * max(learning, 1))}

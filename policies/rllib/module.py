@@ -13,7 +13,7 @@ from ray.rllib.core.rl_module.torch import TorchRLModule
 from fedslice.envs.features import FEATURES
 from fedslice.envs.simulator import Simulator
 from fedslice.federation.access.methods import METHODS
-from fedslice.policies.ddqn.hyperparameters import Recipe
+from fedslice.policies.ddqn.hyperparameters import Hyperparameters
 from fedslice.policies.ddqn.networks import NetworkShape, QNetworks
 
 Q_VALUES = "q_values"
@@ -38,10 +38,12 @@ class StackedQModule(TorchRLModule, TargetNetworkAPI, InferenceOnlyAPI):
     def setup(self) -> None:
         settings: Any = self.model_config
         actions: Any = self.action_space
-        recipe = Recipe.model_validate(settings["recipe"])
-        method = METHODS[recipe.method]
+        hyperparameters = Hyperparameters.model_validate(settings["recipe"])
+        method = METHODS[hyperparameters.method]
         owners = 1 if method.central else len(actions.nvec)
-        shape = NetworkShape(owners, recipe.hidden_units, recipe.immediate_gain, method.pays)
+        shape = NetworkShape(
+            owners, hyperparameters.hidden_units, hyperparameters.immediate_gain, method.pays
+        )
         self.online = QNetworks(shape, settings["seed"] or 0)
         if not self.inference_only:
             self.make_target_networks()

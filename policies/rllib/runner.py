@@ -32,9 +32,9 @@ from fedslice.policies.rllib.module import StackedQModule, stacked_spaces
 class BatchedRunner(EnvRunner, Checkpointable):
     def __init__(self, *, config: Any, env_creator: Any = RLlibAccessEnv, **kwargs: Any) -> None:
         super().__init__(config=config, **kwargs)
-        self._env_creator, self._recipe, self._run_seed = (
+        self._env_creator, self._hyperparameters, self._run_seed = (
             env_creator,
-            config.recipe(),
+            config.hyperparameters(),
             config.seed or 0,
         )
         self.make_env()
@@ -44,10 +44,14 @@ class BatchedRunner(EnvRunner, Checkpointable):
             SealedThirdParty(network, scenario.devices) if config.sealed else ThirdParty(network)
         )
         self.policy = LearnedPolicy(
-            self.module.online, self._recipe, scenario.observation, self._third_party
+            self.module.online, self._hyperparameters, scenario.observation, self._third_party
         )
         self.explorer = Explorer(
-            self.simulator, self.policy, self._recipe, self._run_seed, self.worker_index or 0
+            self.simulator,
+            self.policy,
+            self._hyperparameters,
+            self._run_seed,
+            self.worker_index or 0,
         )
         self._warm_up()
 
@@ -99,7 +103,9 @@ class BatchedRunner(EnvRunner, Checkpointable):
             return self._validate(num_episodes or -(-(num_timesteps or 0) // scenario.slots))
         if first_slot != self.explorer.slot:  # a runner that was restarted, or missed a call
             self.explorer.seek(first_slot)
-        fragment = self.explorer.play(num_timesteps or self._recipe.rollout_fragment_length)
+        fragment = self.explorer.play(
+            num_timesteps or self._hyperparameters.rollout_fragment_length
+        )
         steps = len(fragment.rows)
         self.metrics.log_value("efficiency", fragment.efficiency.sum() / steps, reduce="mean")
         self.metrics.log_value("served_devices", fragment.served.sum() / steps, reduce="mean")

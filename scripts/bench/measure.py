@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 Work = Callable[[], float]  # does some work, and returns how much
 
-_LEAST_SECONDS = 0.5
+_MIN_SECONDS = 0.5
 
 
 @dataclass(frozen=True)
@@ -54,7 +54,7 @@ Result = Race | Timing | Call
 
 def rate(work: Work, clock: Callable[[], float] = time.perf_counter) -> float:
     started, done = clock(), 0.0
-    while (seconds := clock() - started) < _LEAST_SECONDS:
+    while (seconds := clock() - started) < _MIN_SECONDS:
         done += work()
     return done / seconds
 

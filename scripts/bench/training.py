@@ -17,7 +17,7 @@ from fedslice.envs.simulator import Simulator
 from fedslice.envs.traffic import device_services
 from fedslice.federation.access.horizontal import average_by_service
 from fedslice.policies.ddqn.explorer import Explorer
-from fedslice.policies.ddqn.hyperparameters import Recipe
+from fedslice.policies.ddqn.hyperparameters import Hyperparameters
 from fedslice.policies.ddqn.loss import ddqn_losses
 from fedslice.policies.ddqn.networks import NetworkShape, QNetworks
 from fedslice.policies.ddqn.policy import LearnedPolicy
@@ -27,7 +27,7 @@ from fedslice.policies.rllib import FDRLConfig
 from fedslice.scripts.bench.measure import Race, Work, rates_in_turn
 
 _DEVICES = 50
-_HDRL = Recipe(method="hdrl", num_envs_per_env_runner=1)
+_HDRL = Hyperparameters(method="hdrl", num_envs_per_env_runner=1)
 _STOCK_SLOTS_PER_TURN = 10
 
 
@@ -109,29 +109,33 @@ def _stock_dqn() -> Work:
 
 def _plain_loop() -> Work:
     """The mathematics of hdrl on the same simulator, with no RLlib around it."""
-    scenario, recipe, draws = load_scenario("paper"), _HDRL, np.random.default_rng(0)
-    online = QNetworks(NetworkShape(_DEVICES, recipe.hidden_units, immediate_gain=True, pays=False))
+    scenario, hyperparameters, draws = load_scenario("paper"), _HDRL, np.random.default_rng(0)
+    online = QNetworks(
+        NetworkShape(_DEVICES, hyperparameters.hidden_units, immediate_gain=True, pays=False)
+    )
     target, adam = (
         copy.deepcopy(online),
-        torch.optim.Adam(online.parameters(), recipe.lr, fused=True),
+        torch.optim.Adam(online.parameters(), hyperparameters.lr, fused=True),
     )
-    explorer = Explorer(Simulator(scenario), LearnedPolicy(online, recipe, "full"), recipe, 0, 0)
-    replay = Replay(_DEVICES, recipe.replay_capacity)
+    explorer = Explorer(
+        Simulator(scenario), LearnedPolicy(online, hyperparameters, "full"), hyperparameters, 0, 0
+    )
+    replay = Replay(_DEVICES, hyperparameters.replay_capacity)
 
     def one_round() -> float:
-        for slot in range(recipe.slots_per_round):
-            if slot % recipe.rollout_fragment_length == 0:
-                fragment = explorer.play(recipe.rollout_fragment_length)
+        for slot in range(hyperparameters.slots_per_round):
+            if slot % hyperparameters.rollout_fragment_length == 0:
+                fragment = explorer.play(hyperparameters.rollout_fragment_length)
                 replay.add(fragment.rows, fragment.valid)
-            if slot % recipe.target_update_slots == 0:
+            if slot % hyperparameters.target_update_slots == 0:
                 target.load_state_dict(online.state_dict())
             adam.zero_grad()
-            batch = replay.sample(recipe.batch_size, draws)
-            ddqn_losses(online, target, batch, recipe.gamma).sum().backward()
+            batch = replay.sample(hyperparameters.batch_size, draws)
+            ddqn_losses(online, target, batch, hyperparameters.gamma).sum().backward()
             adam.step()
         online.load_rows(
             average_by_service(online.rows(), device_services(scenario), replay.written)
         )
-        return _DEVICES * recipe.slots_per_round
+        return _DEVICES * hyperparameters.slots_per_round
 
     return one_round

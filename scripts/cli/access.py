@@ -9,12 +9,12 @@ import typer
 from fedslice.policies import defaults
 from fedslice.scripts.cli.access_options import (
     Episodes,
-    Literally,
     Out,
     Overrides,
     PolicyName,
-    RecipeOverrides,
     ScenarioName,
+    TrainingOverrides,
+    TrainingPreset,
     chosen_scenario,
 )
 from fedslice.scripts.cli.experiments import compare, tune
@@ -61,8 +61,8 @@ def train(
         typer.Option(min=1, help=f"Rounds in all: {defaults.ROUNDS}, or a resumed run's plan."),
     ] = None,
     overrides: Overrides = None,
-    recipe: RecipeOverrides = None,
-    preset: Literally = None,
+    hyperparameters: TrainingOverrides = None,
+    preset: TrainingPreset = None,
     sealed: Annotated[
         bool, typer.Option("--sealed", help="Encrypt reports, and mask weights in their sum.")
     ] = False,
@@ -83,11 +83,11 @@ def train(
     from fedslice.policies.ddqn.hyperparameters import PAPER_SCENARIO
     from fedslice.policies.runs import plan_run
 
-    settings = {"method": method, "sealed": sealed, **parse_assignments(recipe or [])}
+    settings = {"method": method, "sealed": sealed, **parse_assignments(hyperparameters or [])}
     keep = {k: v for k, v in parse_assignments(overrides or []).items() if k in PAPER_SCENARIO}
     run = plan_run(chosen_scenario(name, overrides), settings, seed=seed, preset=preset, keep=keep)
     try:
-        with progress_bar(f"training {run.recipe.method}") as progress:
+        with progress_bar(f"training {run.hyperparameters.method}") as progress:
             result = training.train(
                 run,
                 out,

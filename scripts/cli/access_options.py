@@ -25,11 +25,11 @@ Overrides = Annotated[
     list[str] | None,
     typer.Option("--set", metavar="KEY=VALUE", help="Change the scenario, as in devices=100."),
 ]
-RecipeOverrides = Annotated[
+TrainingOverrides = Annotated[
     list[str] | None,
     typer.Option("--train", metavar="KEY=VALUE", help="Change the training, as in gamma=0.8."),
 ]
-Literally = Annotated[
+TrainingPreset = Annotated[
     str | None,
     typer.Option("--preset", metavar="paper", help="Train with the paper's literal settings."),
 ]

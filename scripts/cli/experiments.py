@@ -11,8 +11,8 @@ from fedslice.policies import defaults
 from fedslice.scripts.cli.access_options import (
     Out,
     Overrides,
-    RecipeOverrides,
     ScenarioName,
+    TrainingOverrides,
     chosen_scenario,
 )
 from fedslice.scripts.cli.terminal import (
@@ -51,7 +51,7 @@ def compare(
     ] = defaults.MILP_EPISODES,
     rounds: Annotated[int, typer.Option(min=1, help="Federated rounds.")] = defaults.ROUNDS,
     overrides: Overrides = None,
-    recipe: RecipeOverrides = None,
+    hyperparameters: TrainingOverrides = None,
     seed: Seed = 0,
     address: Address = None,
     resume: Resume = False,
@@ -86,7 +86,7 @@ def compare(
             episodes=episodes,
             milp_episodes=milp_episodes,
             rounds=rounds,
-            settings=parse_assignments(recipe or []),
+            settings=parse_assignments(hyperparameters or []),
             seed=seed,
         )
     except ValidationError as error:

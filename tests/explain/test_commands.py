@@ -61,7 +61,7 @@ def test_an_untidy_file_explains_as_a_clean_one(synthetic, rows_file, tmp_path):
 
 def test_unusable_rows_are_refused_and_nothing_is_written(synthetic, rows_file, monkeypatch):
     out = rows_file.parent / "out"
-    monkeypatch.setattr(report, "MOST_COALITIONS", 320)
+    monkeypatch.setattr(report, "MAX_COALITIONS", 320)
     with pytest.raises(UserError, match="12 rows; this model explains 10 at a time"):
         report.write_report(synthetic.folder, out, rows_file=rows_file)
     pd.read_csv(rows_file).iloc[3:4].to_csv(rows_file, index=False)

@@ -40,7 +40,7 @@ def test_shap_and_lime_say_of_the_model_what_they_say_of_the_generator(synthetic
     true_shap = contributions(BlackBox(truth), rows, explainer.background).values
     assert r2_score(true_shap.ravel(), explainer.contributions(rows).values.ravel()) > 0.97
     true_lime, lime = (
-        np.ravel([local_fit(predict, row, explainer.spread).effects for row in rows])
+        np.ravel([local_fit(predict, row, explainer.ranges).effects for row in rows])
         for predict in (truth, synthetic.model.predict)
     )
     assert r2_score(true_lime, lime) > 0.85

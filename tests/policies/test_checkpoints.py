@@ -95,7 +95,7 @@ def test_devices_of_any_number_get_the_model_of_their_service_by_name(trained_ru
 def test_a_policy_keeps_the_observation_that_it_was_trained_on(ray_running, tmp_path):
     scenario = load_scenario("paper", {"devices": 6, "slots": 10})
     run = plan_run(scenario, {"slots_per_round": 30}, preset="paper")
-    assert (run.recipe.gamma, run.scenario.observation, run.scenario.reward) == (
+    assert (run.hyperparameters.gamma, run.scenario.observation, run.scenario.reward) == (
         0.99,
         "paper",
         "shared",
@@ -119,7 +119,10 @@ def test_format_1_policies_open_and_give_the_values_that_they_gave():
 def test_a_format_1_run_resumes(ray_running, tmp_path):
     out = shutil.copytree(FORMAT_1 / "run", tmp_path / "run")
     run = Run.load(out / "run.json")
-    assert train(run, out, 3, resume=True).device_updates == 3 * 3 * run.recipe.slots_per_round
+    assert (
+        train(run, out, 3, resume=True).device_updates
+        == 3 * 3 * run.hyperparameters.slots_per_round
+    )
     assert read_curve(out)["round"].tolist() == [1, 2, 3]
     assert Algorithm.from_checkpoint(str(find_policy_folder(FORMAT_1 / "run"))).iteration == 2
 

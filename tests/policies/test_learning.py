@@ -12,7 +12,7 @@ from fedslice.envs.loading import load_scenario
 from fedslice.envs.randomness import Episode, Purpose
 from fedslice.envs.simulator import Simulator
 from fedslice.policies.ddqn.explorer import Explorer
-from fedslice.policies.ddqn.hyperparameters import Recipe
+from fedslice.policies.ddqn.hyperparameters import Hyperparameters
 from fedslice.policies.ddqn.networks import NetworkShape, QNetworks
 from fedslice.policies.ddqn.policy import LearnedPolicy
 from fedslice.policies.ddqn.replay import ROW_LENGTH, Replay
@@ -77,9 +77,11 @@ def test_a_device_draws_only_its_own_latest_transitions():
 @pytest.mark.parametrize("method", ["fdrl", "dac"])
 def test_no_masked_pair_is_explored_or_remembered_and_the_last_target_is_real(method):
     scenario = load_scenario("paper", {"slots": 12, "devices": 30})
-    recipe = Recipe(method=method, exploration_noise=50, epsilon=0.5, num_envs_per_env_runner=1)
-    policy = LearnedPolicy(QNetworks(NetworkShape(30, 25, True, False)), recipe, "full")
-    explorer = Explorer(Simulator(scenario), policy, recipe, seed=3, runner=0)
+    hyperparameters = Hyperparameters(
+        method=method, exploration_noise=50, epsilon=0.5, num_envs_per_env_runner=1
+    )
+    policy = LearnedPolicy(QNetworks(NetworkShape(30, 25, True, False)), hyperparameters, "full")
+    explorer = Explorer(Simulator(scenario), policy, hyperparameters, seed=3, runner=0)
     rows = explorer.play(12).rows
 
     chosen, following = rows[..., :12], rows[..., 13:].reshape(12, 30, 3, 12)

@@ -16,7 +16,7 @@ RADIUS_IN_DEVIATIONS = 0.25
 
 
 @dataclass(frozen=True)
-class Spread:
+class FeatureRanges:
     """Each feature's standard deviation and measured range, shape (features,)."""
 
     deviation: FloatArray
@@ -24,7 +24,7 @@ class Spread:
     high: FloatArray
 
     @classmethod
-    def of(cls, histograms: Sequence[Histogram]) -> "Spread":
+    def of(cls, histograms: Sequence[Histogram]) -> "FeatureRanges":
         return cls(*np.array([(Axis.of(each, 100).deviation, *each.span) for each in histograms]).T)
 
 
@@ -36,7 +36,7 @@ class LocalFit:
     fitted: FloatArray  # (neighbours,): the line's
 
 
-def local_fit(predict: Predict, row: FloatArray, spread: Spread, seed: int = 0) -> LocalFit:
+def local_fit(predict: Predict, row: FloatArray, ranges: FeatureRanges, seed: int = 0) -> LocalFit:
     """Fit lime's weighted ridge to neighbours that stay within the measured ranges.
 
     Each call draws afresh from `seed`, so the answer does not depend on earlier calls.
@@ -45,8 +45,8 @@ def local_fit(predict: Predict, row: FloatArray, spread: Spread, seed: int = 0) 
 
     noise = np.random.default_rng(seed).standard_normal((NEIGHBOURS, len(row)))
     noise[0] = 0
-    radius = RADIUS_IN_DEVIATIONS * spread.deviation
-    low, high = np.minimum(spread.low, row), np.maximum(spread.high, row)
+    radius = RADIUS_IN_DEVIATIONS * ranges.deviation
+    low, high = np.minimum(ranges.low, row), np.maximum(ranges.high, row)
     neighbours = np.clip(row + radius * noise, low, high)
     steps = (neighbours - row) / np.where(radius > 0, radius, 1)
     modelled = predict(neighbours)

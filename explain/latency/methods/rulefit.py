@@ -12,12 +12,12 @@ from functools import cached_property
 import numpy as np
 
 from fedslice.common.arrays import BoolArray, FloatArray
-from fedslice.explain.latency.methods.rules import LEAST_ROWS_PER_RULE, Rule
+from fedslice.explain.latency.methods.rules import MIN_ROWS_PER_RULE, Rule
 
-MOST_RULES = 20
-MOST_OVERLAP = 0.7  # of two rules: rows under both, over rows under either
-MOST_CORRELATION = 0.85  # which also catches a rule and its near opposite
-LEAST_GAIN = 5e-4  # of the outcome's variance, for a rule to earn its place
+MAX_RULES = 20
+MAX_OVERLAP = 0.7  # of two rules: rows under both, over rows under either
+MAX_CORRELATION = 0.85  # which also catches a rule and its near opposite
+MIN_GAIN = 5e-4  # of the outcome's variance, for a rule to earn its place
 BREVITY = 0.85  # each further bound must raise a rule's gain by more than this takes off
 LASSO_PENALTY = 2e-3  # on standardised terms and outcome
 RIDGE = 0.02  # without it, large terms that cancel each other fit well and mean nothing
@@ -66,7 +66,7 @@ class Moments:
         both = self.products[1 + self.features : -1, 1 + self.features : -1]
         either = np.add.outer(np.diag(both), np.diag(both)) - both
         correlation = self.correlation[self.features : -1, self.features : -1]
-        return (both > MOST_OVERLAP * either) | (np.abs(correlation) > MOST_CORRELATION)
+        return (both > MAX_OVERLAP * either) | (np.abs(correlation) > MAX_CORRELATION)
 
     def fidelity(self, coefficients: FloatArray) -> float | None:
         """R squared of a fit against the outcome, where that varies at all."""
@@ -103,7 +103,7 @@ def _unstandardised(weights: FloatArray, moments: Moments) -> FloatArray:
 
 
 def select_rules(moments: Moments, rules: Sequence[Rule]) -> list[int]:
-    """Up to `MOST_RULES` rules, none a near-duplicate of another, that best add to the features.
+    """Up to `MAX_RULES` rules, none a near-duplicate of another, that best add to the features.
 
     Rules join greedily. Each is then put back and the best picked again, as an early choice is
     often a compromise that later ones make needless.
@@ -111,7 +111,7 @@ def select_rules(moments: Moments, rules: Sequence[Rule]) -> list[int]:
     features, correlation = moments.features, moments.correlation
     duplicates = moments.near_duplicates()
     covered = moments.means[features:-1] * moments.rows
-    supported = np.minimum(covered, moments.rows - covered) > LEAST_ROWS_PER_RULE - 0.5
+    supported = np.minimum(covered, moments.rows - covered) > MIN_ROWS_PER_RULE - 0.5
     worth = supported * BREVITY ** np.array([len(rule.bounds) - 1 for rule in rules])
 
     def best_beside(chosen: list[int]) -> list[int]:
@@ -123,11 +123,11 @@ def select_rules(moments: Moments, rules: Sequence[Rule]) -> list[int]:
         left = np.diag(correlation)[features:-1] - (cross * explained).sum(axis=0)[:-1]
         shared = correlation[features:-1, -1] - cross[:, :-1].T @ explained[:, -1]
         gains = np.where(duplicates[chosen].any(axis=0), 0, worth * shared**2 / (left + RIDGE))
-        return [int(gains.argmax())] if gains.max(initial=0) > LEAST_GAIN else []
+        return [int(gains.argmax())] if gains.max(initial=0) > MIN_GAIN else []
 
     chosen: list[int] = []
     for _ in range(3):
-        while len(chosen) < MOST_RULES and (found := best_beside(chosen)):
+        while len(chosen) < MAX_RULES and (found := best_beside(chosen)):
             chosen += found
         for _ in range(len(chosen)):
             chosen = chosen[1:] + best_beside(chosen[1:])

@@ -10,7 +10,7 @@ import numpy as np
 
 from fedslice.common.arrays import BoolArray, FloatArray
 
-LEAST_ROWS_PER_RULE = 10
+MIN_ROWS_PER_RULE = 10
 TREES = 12
 TREE_DEPTH = 3
 SHRINKAGE = 0.5
@@ -62,14 +62,14 @@ def suggest_rules(
     from imodels.util.extract import extract_rulefit
     from sklearn.ensemble import GradientBoostingRegressor
 
-    if len(rows) < 2 * LEAST_ROWS_PER_RULE:
+    if len(rows) < 2 * MIN_ROWS_PER_RULE:
         return []
     bins = np.stack([np.searchsorted(*pair) for pair in zip(cuts, rows.T, strict=True)], axis=1)
     trees = GradientBoostingRegressor(
         n_estimators=TREES,
         max_depth=TREE_DEPTH,
         learning_rate=SHRINKAGE,
-        min_samples_leaf=LEAST_ROWS_PER_RULE,
+        min_samples_leaf=MIN_ROWS_PER_RULE,
         random_state=seed,
     )
     positions = [str(feature) for feature in range(len(cuts))]

@@ -16,8 +16,8 @@ if TYPE_CHECKING:
 
 Progress = Callable[[int, int], None]  # given the work done and the work in all
 
-MOST_EXACT_FEATURES = 8
-SAMPLED_COALITIONS = 2**MOST_EXACT_FEATURES
+MAX_EXACT_FEATURES = 8
+SAMPLED_COALITIONS = 2**MAX_EXACT_FEATURES
 BACKGROUND_ROWS = 100
 BLOCK_ROWS = 4096  # bounds the memory that embedded rows take
 _FEW_ROWS = 3  # for which finding the distinct mixes takes longer than evaluating them all
@@ -41,7 +41,7 @@ class Contributions:
 
 def coalitions_per_row(features: int) -> int:
     """How many times `contributions` averages over the background to explain one row."""
-    if features <= MOST_EXACT_FEATURES:
+    if features <= MAX_EXACT_FEATURES:
         return 1 << features
     return max(SAMPLED_COALITIONS, 2 * features + 1)
 
@@ -60,7 +60,7 @@ def contributions(
     complete = np.flatnonzero(np.isfinite(rows).all(axis=1))
     for start in range(0, len(complete), BLOCK_ROWS):
         block = complete[start : start + BLOCK_ROWS]
-        if rows.shape[1] <= MOST_EXACT_FEATURES:
+        if rows.shape[1] <= MAX_EXACT_FEATURES:
             values[block] = _enumerated(model, rows[block], background)
         else:
             values[block] = _sampled(model, rows[block], background, seed)

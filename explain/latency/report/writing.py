@@ -20,7 +20,7 @@ from fedslice.explain.web.render import asset, render
 from fedslice.federation.latency.model.schema import Schema
 
 FORMAT_VERSION = 1
-MOST_COALITIONS = 32_000_000  # a million rows of five features
+MAX_COALITIONS = 32_000_000  # a million rows of five features
 SHOWN_ROWS = 8
 
 
@@ -79,7 +79,7 @@ def _explain_file(
 ) -> tuple[Contributions, dict[str, RowExplanation]]:
     """SHAP for every row, and the whole explanation for a few from the slowest to the fastest."""
     table, schema = read_table(path), explainer.model.schema
-    if len(table) > (most := MOST_COALITIONS // coalitions_per_row(len(schema.features))):
+    if len(table) > (most := MAX_COALITIONS // coalitions_per_row(len(schema.features))):
         raise UserError(f"{path} has {len(table):,} rows; this model explains {most:,} at a time")
     rows = schema.feature_array(table)
     complete = np.flatnonzero(np.isfinite(rows).all(axis=1))

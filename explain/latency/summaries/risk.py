@@ -12,12 +12,12 @@ from fedslice.federation.latency.tasks import Reply, SliceData
 
 SLA_POINTS = 100
 ROWS_PER_SLICE = 1000
-LEAST_ROWS = 20  # this curve leaves in the open, and must not describe a handful of rows
+MIN_ROWS = 20  # this curve leaves in the open, and must not describe a handful of rows
 
 
 def _risk_curve(model: LatencyModel, slas: list[float], data: SliceData) -> Reply[list[float]]:
     held = len(data.training.features)
-    if held < LEAST_ROWS:
+    if held < MIN_ROWS:
         return Reply(open=[])
     rows = sample_rows(data, ROWS_PER_SLICE / held, "risk")
     risks = model.violation_probability(rows, np.array(slas)[:, None], data.name)

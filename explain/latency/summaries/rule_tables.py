@@ -14,7 +14,7 @@ from fedslice.explain.latency.axes import Axis
 from fedslice.explain.latency.findings import Condition, Rank, RuleTable, Term
 from fedslice.explain.latency.methods import rulefit
 from fedslice.explain.latency.methods.rulefit import Moments
-from fedslice.explain.latency.methods.rules import LEAST_ROWS_PER_RULE, Rule, suggest_rules
+from fedslice.explain.latency.methods.rules import MIN_ROWS_PER_RULE, Rule, suggest_rules
 from fedslice.explain.latency.ranking import ranked
 from fedslice.explain.latency.summaries.sampling import fraction_for, sample_folds
 from fedslice.federation.latency.model import LatencyModel
@@ -26,7 +26,7 @@ CUTS = 64
 RULES_PER_PASS = 120
 PASSES = 3  # each asks for rules that explain what the last one missed
 HELD_OUT_FOLDS = 2
-LEAST_DRAWN_ROWS = 200
+MIN_DRAWN_ROWS = 200
 
 
 @dataclass(frozen=True)
@@ -64,11 +64,11 @@ class RuleModel:
 
     def suggest(self, coefficients: FloatArray, data: SliceData) -> Reply[list[Rule]]:
         rows, random = self.fitting_rows(data), data.random(f"trees {len(self.rules)}")
-        if len(rows) < LEAST_ROWS_PER_RULE:
+        if len(rows) < MIN_ROWS_PER_RULE:
             return Reply(open=[])
         seed = int(random.integers(2**31))
         # A slice that saw only heavy loads would never think to name the load in a rule.
-        drawn = self.model.background(max(len(rows) // 2, LEAST_DRAWN_ROWS), seed)
+        drawn = self.model.background(max(len(rows) // 2, MIN_DRAWN_ROWS), seed)
         rows = np.concatenate([rows, drawn[self.model.in_range(drawn)]])
         columns = self.columns(rows)
         missed = columns[:, -1] - columns[:, :-1] @ coefficients

@@ -21,7 +21,7 @@ from fedslice.federation.latency.tasks import Reply, SliceData
 COALITIONS_IN_ALL = 64_000  # 2,000 rows of five features
 VALUE_BINS = 32
 SHAP_BINS = 160
-LEAST_ROWS_PER_VALUE = 3
+MIN_ROWS_PER_VALUE = 3
 
 
 @dataclass(frozen=True)
@@ -66,7 +66,7 @@ def summarise_shap(model: LatencyModel, federation: Federation) -> ShapSummary:
 
     counts = np.rint(totals["counts"]).astype(int)
     mean_size = totals["sizes"].sum(axis=0) * edges[-1] / counts[0].sum()
-    counts *= counts.sum(axis=2, keepdims=True) >= LEAST_ROWS_PER_VALUE
+    counts *= counts.sum(axis=2, keepdims=True) >= MIN_ROWS_PER_VALUE
     cells = {}
     for name, axis, grid in zip(names, axes, counts, strict=True):
         columns, heights = np.nonzero(grid)

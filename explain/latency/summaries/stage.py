@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from fedslice.explain.latency.findings import Findings, Rank
-from fedslice.explain.latency.methods.lime_fit import Spread, local_fit
+from fedslice.explain.latency.methods.lime_fit import FeatureRanges, local_fit
 from fedslice.explain.latency.methods.shap_values import Progress
 from fedslice.explain.latency.ranking import ranked
 from fedslice.explain.latency.summaries.curves import summarise_curves, summarise_surfaces
@@ -68,8 +68,8 @@ def _summarise_lime(model: LatencyModel, seed: int) -> tuple[dict[str, Rank], fl
     """
     drawn = model.background(20 * LIME_POINTS, seed)
     points = drawn[np.argsort(~model.in_range(drawn), kind="stable")[:LIME_POINTS]]
-    spread = Spread.of(model.histograms)
-    fits = [local_fit(model.predict, row, spread, seed) for row in points]
+    ranges = FeatureRanges.of(model.histograms)
+    fits = [local_fit(model.predict, row, ranges, seed) for row in points]
     sizes = np.abs([fit.effects for fit in fits])
     ranks = ranked(model.schema.feature_names, sizes, lambda summed: summed)
     return ranks, float(np.median([fit.r2 for fit in fits]))

@@ -7,7 +7,7 @@ import numpy as np
 
 from fedslice.federation.latency.model.encoding import InputEncoding, TargetScale
 from fedslice.federation.latency.model.histograms import Histogram
-from fedslice.federation.latency.model.network import Network
+from fedslice.federation.latency.model.network import QuantileNetwork
 from fedslice.federation.latency.model.regressor import Regressor
 
 QUANTILES = (0.05, 0.5, 0.95)
@@ -28,7 +28,9 @@ class Architecture:
     ) -> Regressor:
         """With `directions`, the prediction rises (1) or falls (-1) with each feature."""
         encoding = InputEncoding.fit(features, self.ramps, directions)
-        network = Network(len(encoding.feature), self.hidden, self.quantiles, bool(directions))
+        network = QuantileNetwork(
+            len(encoding.feature), self.hidden, self.quantiles, bool(directions)
+        )
         weights = network.initial_weights(np.random.default_rng(seed))
         return Regressor(encoding, TargetScale.fit(target), network, weights)
 

@@ -15,7 +15,7 @@ T = typing.TypeVar("T")
 _ARRAY = "$array"
 
 
-def take_apart(value: Any, arrays: dict[str, FloatArray], path: str = "") -> Any:
+def serialise(value: Any, arrays: dict[str, FloatArray], path: str = "") -> Any:
     """A JSON value in which each array has given way to its key in `arrays`."""
     if isinstance(value, np.ndarray):
         arrays[path] = np.ascontiguousarray(value)
@@ -24,14 +24,14 @@ def take_apart(value: Any, arrays: dict[str, FloatArray], path: str = "") -> Any
         value = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
     prefix = f"{path}." if path else ""
     if isinstance(value, dict):
-        return {key: take_apart(item, arrays, prefix + key) for key, item in value.items()}
+        return {key: serialise(item, arrays, prefix + key) for key, item in value.items()}
     if isinstance(value, tuple | list):
-        return [take_apart(item, arrays, f"{prefix}{index}") for index, item in enumerate(value)]
+        return [serialise(item, arrays, f"{prefix}{index}") for index, item in enumerate(value)]
     return value
 
 
-def put_together(kind: type[T], stored: Any, arrays: Mapping[str, FloatArray]) -> T:
-    """The inverse of `take_apart`, guided by the type annotations."""
+def deserialise(kind: type[T], stored: Any, arrays: Mapping[str, FloatArray]) -> T:
+    """The inverse of `serialise`, guided by the type annotations."""
     return typing.cast(T, _build(kind, stored, arrays))
 
 

@@ -17,11 +17,11 @@ TAIL = 0.05
 
 SCORE_EDGES = 0.05 * np.sinh(np.linspace(-12, 12, 801))
 _NARROWEST = 1e-3  # of the target's standard deviation on the network's scale
-_MOST_RARITY = 5
+_MAX_RARITY = 5
 
 
 @dataclass(frozen=True)
-class Spread:
+class ScoreScale:
     """The median on the network's scale, and the unit of a score below it and above it."""
 
     median: FloatArray
@@ -29,11 +29,11 @@ class Spread:
     above: FloatArray
 
     @classmethod
-    def of(cls, regressor: Regressor, grids: PairGrids, features: FloatArray) -> "Spread":
+    def of(cls, regressor: Regressor, grids: PairGrids, features: FloatArray) -> "ScoreScale":
         quantiles = regressor.scaled_quantiles(features)
         median = quantiles[:, quantiles.shape[1] // 2]
         rarity = np.where(grids.covers(features), grids.rarity(features), np.inf)
-        widening = np.sqrt(np.clip(rarity, 1, _MOST_RARITY))
+        widening = np.sqrt(np.clip(rarity, 1, _MAX_RARITY))
         floor = _NARROWEST if quantiles.shape[1] > 1 else 0.1
         below, above = median - quantiles[:, 0], quantiles[:, -1] - median
         return cls(median, (below + floor) * widening, (above + floor) * widening)

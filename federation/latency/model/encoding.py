@@ -9,7 +9,7 @@ from fedslice.common.arrays import FloatArray, IntArray
 from fedslice.federation.latency.model.histograms import Histogram
 
 _Z_LIMIT = 5.0
-_MOST_RAMPS_IN_ALL = 384  # every one adds to each message of each round
+_MAX_RAMPS_IN_ALL = 384  # every one adds to each message of each round
 _SHARES = (np.arange(1000) + 0.5) / 1000
 
 
@@ -32,7 +32,7 @@ class InputEncoding:
         cls, histograms: Sequence[Histogram], ramps: int, directions: Sequence[int] | None = None
     ) -> "InputEncoding":
         """With a direction of -1, a feature's inputs fall as it rises."""
-        inputs, ramps = [], min(ramps, _MOST_RAMPS_IN_ALL // len(histograms))
+        inputs, ramps = [], min(ramps, _MAX_RAMPS_IN_ALL // len(histograms))
         for feature, histogram in enumerate(histograms):
             direction = directions[feature] if directions else 1
             low, high = histogram.span

@@ -10,7 +10,7 @@ import safetensors.numpy
 from fedslice.common.arrays import FloatArray
 from fedslice.common.errors import UserError
 from fedslice.common.storage import atomic_path, check_format_version
-from fedslice.federation.latency.model.archive import T, put_together, take_apart
+from fedslice.federation.latency.model.archive import T, deserialise, serialise
 
 FORMAT_VERSION = 1
 MODEL_FILE, WEIGHTS_FILE, SUMMARIES_FILE = "model.json", "weights.safetensors", "summaries.json"
@@ -19,7 +19,7 @@ MODEL_FILE, WEIGHTS_FILE, SUMMARIES_FILE = "model.json", "weights.safetensors", 
 def write_folder(model: object, folder: Path) -> None:
     """Every file is written in full before any takes an older one's place, model.json last."""
     arrays: dict[str, FloatArray] = {}
-    described = take_apart(model, arrays)
+    described = serialise(model, arrays)
     parts = {
         SUMMARIES_FILE: json.dumps(described.pop("summaries"), allow_nan=False).encode(),
         WEIGHTS_FILE: safetensors.numpy.save(arrays),
@@ -43,7 +43,7 @@ def read_folder(kind: type[T], folder: Path) -> T:
             if hashlib.sha256(content).hexdigest() != head["sha256"][name]:
                 raise UserError(f"{folder / name} is damaged, or belongs to another model")
         described = head["model"] | {"summaries": json.loads(parts[SUMMARIES_FILE])}
-        return put_together(kind, described, safetensors.numpy.load(parts[WEIGHTS_FILE]))
+        return deserialise(kind, described, safetensors.numpy.load(parts[WEIGHTS_FILE]))
     except UserError:
         raise
     except OSError as error:

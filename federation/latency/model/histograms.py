@@ -15,7 +15,7 @@ MIN_ROWS = 5  # a bin with fewer is never cut, and a value that fewer hold is ne
 
 _DECADES = np.array([float(f"1e{power}") for power in range(-12, 19)])
 _FIRST_EDGES = np.concatenate([-_DECADES[::-1], [0.0], _DECADES])
-_MOST_CUTS = 9
+_MAX_CUTS = 9
 
 # Maps each column's edges to its `tally` over all rows.
 Census = Callable[[Sequence[FloatArray]], Sequence[FloatArray]]
@@ -106,7 +106,7 @@ def discover_histograms(census: Census, columns: int) -> tuple[Histogram, ...]:
     """Histograms of columns that can be seen only through counts."""
     edges: list[FloatArray] = [_FIRST_EDGES] * columns
     tallies = census(edges)
-    for _ in range(_MOST_CUTS):
+    for _ in range(_MAX_CUTS):
         finer = [_refine(*each) for each in zip(edges, tallies, strict=True)]
         if sum(map(len, finer)) == sum(map(len, edges)):
             break

@@ -8,7 +8,7 @@ import numpy as np
 
 from fedslice.common.arrays import BoolArray, FloatArray
 from fedslice.common.errors import UserError
-from fedslice.federation.latency.model.calibration import Calibration, Spread
+from fedslice.federation.latency.model.calibration import Calibration, ScoreScale
 from fedslice.federation.latency.model.folder import read_folder, write_folder
 from fedslice.federation.latency.model.histograms import Histogram
 from fedslice.federation.latency.model.occupancy import PairGrids
@@ -42,7 +42,7 @@ class Forecaster:
     def interval(self, features: FloatArray, slice_name: str | None = None) -> Interval:
         """90% intervals, calibrated on one slice's rows if it is named, and else on everyone's."""
         self._check_slice(slice_name)
-        spread, scale = Spread.of(self.regressor, self.grids, features), self.regressor.scale
+        spread, scale = ScoreScale.of(self.regressor, self.grids, features), self.regressor.scale
         low, high = self.calibration.bounds(slice_name)
         return Interval(
             lower=scale.decode_capped(spread.median + low * spread.below),
@@ -55,7 +55,7 @@ class Forecaster:
     ) -> FloatArray:
         """The probability that the target exceeds `sla`, which broadcasts against (rows,)."""
         self._check_slice(slice_name)
-        spread = Spread.of(self.regressor, self.grids, features)
+        spread = ScoreScale.of(self.regressor, self.grids, features)
         scores = spread.score(self.regressor.scale.encode(np.array(sla, float)))
         return self.calibration.share_above(scores, slice_name)
 

@@ -14,7 +14,7 @@ from fedslice.common.arrays import FloatArray
 
 
 @dataclass(frozen=True)
-class Network:
+class QuantileNetwork:
     """ReLU layers with a linear output for each quantile.
 
     A monotone network keeps its weights non-negative and makes half of each layer's units concave,

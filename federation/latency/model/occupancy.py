@@ -52,7 +52,7 @@ class PairGrids:
     def empty(cls, histograms: Sequence[Histogram]) -> "PairGrids":
         cells = int(np.clip(np.sqrt(histograms[0].rows / 40), 1, 16))
         edges = tuple(
-            cell_edges(histogram, cells, most_levels=2 * cells) for histogram in histograms
+            cell_edges(histogram, cells, max_levels=2 * cells) for histogram in histograms
         )
         side = max(map(len, edges)) - 1
         return cls(edges, np.zeros((len(_pairs(len(edges))), side, side)))
@@ -85,13 +85,13 @@ class PairGrids:
         return rarity
 
 
-def cell_edges(histogram: Histogram, cells: int, most_levels: int) -> FloatArray:
+def cell_edges(histogram: Histogram, cells: int, max_levels: int) -> FloatArray:
     """A cell around each level if there are few, and otherwise up to `cells` cells."""
     levels = histogram.levels
     if levels is None:
         low, high = histogram.span
         return np.array([low, *histogram.spaced(cells + 1)[1:-1], high])
-    stride = 1 if len(levels) <= most_levels else -(-len(levels) // cells)
+    stride = 1 if len(levels) <= max_levels else -(-len(levels) // cells)
     between = (levels[:-1] + levels[1:]) / 2
     return np.array([levels[0], *between[stride - 1 :: stride], levels[-1]])
 

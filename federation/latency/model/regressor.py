@@ -6,7 +6,7 @@ import numpy as np
 
 from fedslice.common.arrays import FloatArray
 from fedslice.federation.latency.model.encoding import InputEncoding, TargetScale
-from fedslice.federation.latency.model.network import Network
+from fedslice.federation.latency.model.network import QuantileNetwork
 from fedslice.federation.latency.model.rows import Rows
 
 _CHUNK_ROWS = 1024  # so that every layer's activations stay in the processor's cache
@@ -25,7 +25,7 @@ class Interval:
 class Regressor:
     encoding: InputEncoding
     scale: TargetScale
-    network: Network
+    network: QuantileNetwork
     weights: FloatArray
 
     def with_weights(self, weights: FloatArray) -> "Regressor":

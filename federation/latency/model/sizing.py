@@ -18,7 +18,7 @@ from fedslice.federation.latency.model.regressor import Interval, Regressor
 
 SIZING_ARCHITECTURE = Architecture(hidden=(48, 48), quantiles=QUANTILES, ramps=24)
 
-_MOST_CELLS = 200_000
+_MAX_CELLS = 200_000
 _ROWS_PER_CELL = 5
 
 
@@ -62,11 +62,11 @@ def own_interval(regressor: Regressor, points: FloatArray) -> Interval:
 def empty_grid(histograms: Sequence[Histogram]) -> OccupancyGrid:
     """A cell for each level of a control where possible, and as many for the load as rows allow."""
     *controls, load = histograms
-    side = min(32, int((_MOST_CELLS / 32) ** (1 / len(controls))))
-    edges = [cell_edges(control, min(side, 8), most_levels=side) for control in controls]
+    side = min(32, int((_MAX_CELLS / 32) ** (1 / len(controls))))
+    edges = [cell_edges(control, min(side, 8), max_levels=side) for control in controls]
     settings = np.prod([len(axis) - 1 for axis in edges])
     load_cells = int(np.clip(load.rows / settings / _ROWS_PER_CELL, 4, 32))
-    return OccupancyGrid.empty([*edges, cell_edges(load, load_cells, most_levels=load_cells)])
+    return OccupancyGrid.empty([*edges, cell_edges(load, load_cells, max_levels=load_cells)])
 
 
 def candidate_values(histogram: Histogram, edges: FloatArray) -> FloatArray:

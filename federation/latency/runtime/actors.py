@@ -19,7 +19,7 @@ from fedslice.federation.latency.tasks import T
 _PING_AFTER_S = 3
 _PING_TIMEOUT_S = 20
 _START_TIMEOUT_S = 90
-_MOST_SHARED_HOSTS = 8
+_MAX_SHARED_HOSTS = 8
 
 
 @ray.remote
@@ -90,4 +90,4 @@ class ActorHost:
 def shared_host_count() -> int:
     """How many actors the slices that are not pinned to a node are spread over."""
     cpus = min(int(ray.cluster_resources().get("CPU", 1)), os.cpu_count() or 1)
-    return max(1, min(cpus, _MOST_SHARED_HOSTS))
+    return max(1, min(cpus, _MAX_SHARED_HOSTS))

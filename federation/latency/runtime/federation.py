@@ -9,12 +9,12 @@ from operator import methodcaller
 from fedslice.common.errors import UserError
 from fedslice.federation.latency.runtime.hosts import Host, HostLostError, Job, LocalHost
 from fedslice.federation.latency.runtime.manager import Loader, Message
-from fedslice.federation.latency.tasks import Outcome, SliceData, T, Task
+from fedslice.federation.latency.tasks import SliceData, T, Task, TaskResult
 from fedslice.federation.secure_sum import FixedPoint, add_words
 
 Notify = Callable[[str], None]
 
-_MOST_RESTARTS = 3
+_MAX_RESTARTS = 3
 
 
 class QuorumError(UserError):
@@ -26,7 +26,7 @@ class _RoundLostError(Exception):
 
 
 @dataclass
-class Placement:
+class HostedSlices:
     """A host, and the way in which it reads its slices' rows, at first and after a restart."""
 
     host: Host
@@ -43,7 +43,7 @@ class Federation:
 
     def __init__(
         self,
-        placements: Sequence[Placement],
+        placements: Sequence[HostedSlices],
         *,
         secure: bool = True,
         quorum: int | None = None,
@@ -65,7 +65,7 @@ class Federation:
 
     @classmethod
     def in_process(cls, slices: Sequence[SliceData], *, secure: bool = True) -> "Federation":
-        return cls([Placement(LocalHost(), lambda: slices)], secure=secure)
+        return cls([HostedSlices(LocalHost(), lambda: slices)], secure=secure)
 
     @property
     def names(self) -> list[str]:
@@ -78,7 +78,7 @@ class Federation:
         self._keys_agreed = False
         self.notify(f"Slice '{name}' is left out: {reason}.")
 
-    def run(self, task: Task[T], limit: float = 1e9) -> Outcome[T]:
+    def run(self, task: Task[T], limit: float = 1e9) -> TaskResult[T]:
         """Run a task at every slice. No entry of an array that a slice sums may exceed `limit`."""
         while True:
             fixed_point = FixedPoint(limit, len(self.names))
@@ -98,7 +98,7 @@ class Federation:
             self._everywhere(methodcaller("agree", public_keys))
         self._keys_agreed = True
 
-    def _members(self, placement: Placement) -> list[str]:
+    def _members(self, placement: HostedSlices) -> list[str]:
         return [name for name in placement.names if name not in self.left_out]
 
     def _everywhere(self, job: Job[T]) -> list[T]:
@@ -117,11 +117,11 @@ class Federation:
             raise _RoundLostError
         return results
 
-    def _recover(self, placement: Placement) -> None:
+    def _recover(self, placement: HostedSlices) -> None:
         members = self._members(placement)
         try:
             placement.restarts += 1
-            if placement.restarts > _MOST_RESTARTS:
+            if placement.restarts > _MAX_RESTARTS:
                 raise HostLostError(f"it died {placement.restarts} times")
             placement.host.restart()
             placement.host.start(methodcaller("load", placement.loader))()
@@ -136,11 +136,11 @@ class Federation:
                 ) from error
 
 
-def _add_up(messages: Sequence[Message[T]], fixed_point: FixedPoint) -> Outcome[T]:
+def _add_up(messages: Sequence[Message[T]], fixed_point: FixedPoint) -> TaskResult[T]:
     values = fixed_point.decode(add_words(message.words for message in messages))
     totals, start = {}, 0
     for key, shape in messages[0].shapes.items():
         totals[key] = values[start : start + math.prod(shape)].reshape(shape)
         start += math.prod(shape)
     told = {name: answer for message in messages for name, answer in message.open.items()}
-    return Outcome(totals, {name: told[name] for name in sorted(told)})
+    return TaskResult(totals, {name: told[name] for name in sorted(told)})

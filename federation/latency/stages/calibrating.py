@@ -8,7 +8,7 @@ from fedslice.federation.latency.model.calibration import (
     SCORE_EDGES,
     TAIL,
     Calibration,
-    Spread,
+    ScoreScale,
     around_zero,
 )
 from fedslice.federation.latency.model.occupancy import PairGrids
@@ -16,7 +16,7 @@ from fedslice.federation.latency.model.regressor import Regressor
 from fedslice.federation.latency.runtime.federation import Federation
 from fedslice.federation.latency.tasks import Reply, SliceData
 
-_FEWEST_OWN_ROWS = 20
+_MIN_OWN_ROWS = 20
 _PRIOR_ROWS = 50  # a slice with this many validation rows trusts them as much as everyone's
 
 
@@ -39,9 +39,11 @@ def _share_scores(
     regressor: Regressor, grids: PairGrids, data: SliceData
 ) -> Reply[tuple[int, tuple[float, float]] | None]:
     rows = data.validation
-    scores = Spread.of(regressor, grids, rows.features).score(regressor.scale.encode(rows.target))
+    scores = ScoreScale.of(regressor, grids, rows.features).score(
+        regressor.scale.encode(rows.target)
+    )
     scores = np.clip(scores, SCORE_EDGES[0], SCORE_EDGES[-1])
     own = None
-    if len(rows) >= _FEWEST_OWN_ROWS:
+    if len(rows) >= _MIN_OWN_ROWS:
         own = len(rows), around_zero(np.quantile(scores, [TAIL, 1 - TAIL], method="weibull"))
     return Reply({"counts": np.histogram(scores, SCORE_EDGES)[0]}, own)

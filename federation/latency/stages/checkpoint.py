@@ -12,7 +12,7 @@ import safetensors.numpy
 from fedslice.common.arrays import FloatArray
 from fedslice.common.errors import UserError
 from fedslice.common.storage import atomic_path, check_format_version
-from fedslice.federation.latency.model.archive import put_together, take_apart
+from fedslice.federation.latency.model.archive import deserialise, serialise
 from fedslice.federation.latency.stages.fitting import FitState
 
 FORMAT_VERSION = 1
@@ -61,7 +61,7 @@ class Checkpoint:
         if self._path is None or not self._unsaved:
             return
         arrays: dict[str, FloatArray] = {}
-        described = take_apart(self._contents, arrays)
+        described = serialise(self._contents, arrays)
         head = {"format_version": FORMAT_VERSION, "sha256": _digest(self._contents), **described}
         with atomic_path(self._path) as draft:
             draft.write_bytes(safetensors.numpy.save(arrays, {"checkpoint": json.dumps(head)}))
@@ -70,7 +70,7 @@ class Checkpoint:
 
 def _digest(value: object) -> str:
     arrays: dict[str, FloatArray] = {}
-    described = json.dumps(take_apart(value, arrays)).encode()
+    described = json.dumps(serialise(value, arrays)).encode()
     return hashlib.sha256(described + b"".join(map(bytes, arrays.values()))).hexdigest()
 
 
@@ -81,7 +81,7 @@ def _read(path: Path) -> _Contents:
             head = json.loads(file.metadata()["checkpoint"])
         check_format_version(head.pop("format_version", None), FORMAT_VERSION, path)
         digest = head.pop("sha256")
-        contents = put_together(_Contents, head, safetensors.numpy.load_file(path))
+        contents = deserialise(_Contents, head, safetensors.numpy.load_file(path))
     except UserError:
         raise
     except (OSError, safetensors.SafetensorError, KeyError, TypeError, ValueError) as error:

@@ -18,7 +18,7 @@ from fedslice.federation.latency.model.histograms import Histogram
 from fedslice.federation.latency.runtime.federation import Federation
 from fedslice.federation.latency.tasks import Reply, SliceData
 
-_MOST_DECADES = 1.5  # halfway to the factor of 1,000 between neighbouring units
+_MAX_DECADES = 1.5  # halfway to the factor of 1,000 between neighbouring units
 _RIDGE_PER_ROW = 0.01
 
 
@@ -37,7 +37,7 @@ def leave_out_wrong_units(federation: Federation, histograms: Sequence[Histogram
         verdicts = federation.run(partial(_judge, encoding, moments)).open
         name = max(verdicts, key=lambda each: verdicts[each].saving)
         decades = verdicts[name].decades_off
-        if abs(decades) <= _MOST_DECADES:
+        if abs(decades) <= _MAX_DECADES:
             break
         factor = f"{float(f'{10 ** abs(decades):.1g}'):,.0f}"
         finding = f"about {factor} times {'larger' if decades > 0 else 'smaller'}"

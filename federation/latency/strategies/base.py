@@ -8,7 +8,7 @@ import numpy as np
 from fedslice.common.arrays import FloatArray
 from fedslice.federation.latency.model.regressor import Regressor
 from fedslice.federation.latency.strategies.optimiser import AdamState
-from fedslice.federation.latency.tasks import Outcome, Reply, SliceData
+from fedslice.federation.latency.tasks import Reply, SliceData, TaskResult
 
 BATCH_ROWS = 64
 SUM_LIMIT = 1e11  # an entry of an update, at most 1,000, times a slice's rows
@@ -31,7 +31,7 @@ class Strategy(Protocol):
     def contribute(self, round: Round, data: SliceData) -> Reply[Any]:
         """A slice's work in one round."""
 
-    def combine(self, round: Round, state: AdamState, outcome: Outcome[Any]) -> AdamState:
+    def combine(self, round: Round, state: AdamState, outcome: TaskResult[Any]) -> AdamState:
         """The orchestrator's step."""
 
 

@@ -7,7 +7,7 @@ from fedslice.federation.latency.model.regressor import Regressor
 from fedslice.federation.latency.model.rows import Rows
 from fedslice.federation.latency.strategies.base import BATCH_ROWS, Round, weighted_by_rows
 from fedslice.federation.latency.strategies.optimiser import AdamState
-from fedslice.federation.latency.tasks import Outcome, Reply, SliceData
+from fedslice.federation.latency.tasks import Reply, SliceData, TaskResult
 
 
 @dataclass(frozen=True)
@@ -28,6 +28,6 @@ class FedAvg:
     def local_gradient(self, local: Regressor, shared: Regressor, batch: Rows) -> FloatArray:
         return local.gradient(batch)
 
-    def combine(self, round: Round, state: AdamState, outcome: Outcome[None]) -> AdamState:
+    def combine(self, round: Round, state: AdamState, outcome: TaskResult[None]) -> AdamState:
         rows = outcome.totals["rows"]
         return replace(state, weights=outcome.totals["update"] / rows) if rows else state

@@ -12,7 +12,7 @@ from fedslice.common.arrays import FloatArray
 from fedslice.federation.latency.strategies.base import Round
 from fedslice.federation.latency.strategies.optimiser import AdamState
 from fedslice.federation.latency.strategies.summed import batch_gradient, descend
-from fedslice.federation.latency.tasks import Outcome, Reply, SliceData
+from fedslice.federation.latency.tasks import Reply, SliceData, TaskResult
 
 
 @dataclass(frozen=True)
@@ -25,7 +25,7 @@ class TrimmedMean:
     def contribute(self, round: Round, data: SliceData) -> Reply[FloatArray]:
         return Reply(open=batch_gradient(round, data))
 
-    def combine(self, round: Round, state: AdamState, outcome: Outcome[FloatArray]) -> AdamState:
+    def combine(self, round: Round, state: AdamState, outcome: TaskResult[FloatArray]) -> AdamState:
         finite = [gradient for gradient in outcome.open.values() if np.isfinite(gradient).all()]
         if not finite:
             return state

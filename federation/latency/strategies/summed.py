@@ -11,7 +11,7 @@ import numpy as np
 from fedslice.common.arrays import FloatArray
 from fedslice.federation.latency.strategies.base import BATCH_ROWS, Round, weighted_by_rows
 from fedslice.federation.latency.strategies.optimiser import AdamState, scheduled_rate
-from fedslice.federation.latency.tasks import Outcome, Reply, SliceData
+from fedslice.federation.latency.tasks import Reply, SliceData, TaskResult
 
 _PEAK_RATE = 0.007
 _MONOTONE_PEAK_RATE = 0.02  # non-negative weights build a cliff slowly
@@ -25,7 +25,7 @@ class SummedGradients:
     def contribute(self, round: Round, data: SliceData) -> Reply[None]:
         return weighted_by_rows(batch_gradient(round, data), data)
 
-    def combine(self, round: Round, state: AdamState, outcome: Outcome[None]) -> AdamState:
+    def combine(self, round: Round, state: AdamState, outcome: TaskResult[None]) -> AdamState:
         return descend(round, state, outcome.totals["update"])
 
 

@@ -10,7 +10,7 @@ from fedslice.envs.randomness import Purpose, episodes_for
 from fedslice.envs.simulator import Simulator
 from fedslice.explain.access.decision import explain_decision
 from fedslice.explain.access.statistics import summarise
-from fedslice.explain.console import replay
+from fedslice.explain.console import playback
 from fedslice.explain.console.app import create_app
 from fedslice.explain.latency import words
 from fedslice.policies.catalogue import open_policy
@@ -104,8 +104,8 @@ def test_the_comparison_follows_the_form(console, visit, results):
 
 
 def test_a_step_that_was_dropped_is_played_again_alike(results, scenario, played, monkeypatch):
-    monkeypatch.setattr(replay, "MOST_KEPT_LINKS", 200)
-    episode = replay.Replay(results / "run", scenario)
+    monkeypatch.setattr(playback, "MAX_KEPT_LINKS", 200)
+    episode = playback.Playback(results / "run", scenario)
     for slot in (9, 2, 3, 11, 0):
         assert (episode.step(slot).outcome.station == played[1][slot].outcome.station).all()
         assert (episode.frame(slot).outcome.slice == played[1][slot].outcome.slice[0]).all()

@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 
-from fedslice.explain.latency.methods.lime_fit import Spread, local_fit
+from fedslice.explain.latency.methods.lime_fit import FeatureRanges, local_fit
 
-SPREAD = Spread(
+SPREAD = FeatureRanges(
     np.array([1.0, 10.0, 0.0]), np.array([-9.0, -90.0, 5.0]), np.array([9.0, 90.0, 5.0])
 )
 

@@ -3,7 +3,7 @@ import pytest
 import torch
 
 from fedslice.federation.latency.model.encoding import InputEncoding, TargetScale
-from fedslice.federation.latency.model.network import Network
+from fedslice.federation.latency.model.network import QuantileNetwork
 from fedslice.federation.latency.model.regressor import Regressor
 from fedslice.federation.latency.model.rows import Rows
 from fedslice.federation.latency.strategies.optimiser import AdamState
@@ -13,7 +13,7 @@ from fedslice.federation.latency.strategies.optimiser import AdamState
 @pytest.mark.parametrize("quantiles", [(0.5,), (0.05, 0.5, 0.95)])
 def test_the_gradient_equals_torchs(monotone, quantiles):
     rng = np.random.default_rng(0)
-    network = Network(3, (8, 6), quantiles, monotone)
+    network = QuantileNetwork(3, (8, 6), quantiles, monotone)
     identity = InputEncoding(np.arange(3), np.zeros(3), np.ones(3), np.full(3, -9), np.full(3, 9))
     scale = TargetScale(shift=0.0, centre=0.2, spread=1.5, ceiling=np.inf)
     regressor = Regressor(identity, scale, network, network.initial_weights(rng))

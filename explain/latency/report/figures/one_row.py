@@ -4,7 +4,7 @@ import numpy as np
 
 from fedslice.common.arrays import FloatArray
 from fedslice.explain.latency.explainer import Explainer, RowExplanation
-from fedslice.explain.latency.report.figures.overall import MOST_FEATURES, in_target_unit
+from fedslice.explain.latency.report.figures.overall import MAX_SHOWN_FEATURES, in_target_unit
 from fedslice.explain.latency.words import amount, change
 from fedslice.explain.web import plots
 from fedslice.explain.web.plots import Figure, plain
@@ -35,7 +35,7 @@ def waterfall(explainer: Explainer, found: RowExplanation) -> Figure:
     """From the average prediction to this one, a feature at a time."""
     schema = explainer.model.schema
     order = np.argsort(-np.abs(found.shap))
-    shown, rest = order[:MOST_FEATURES], order[MOST_FEATURES:]
+    shown, rest = order[:MAX_SHOWN_FEATURES], order[MAX_SHOWN_FEATURES:]
     steps = found.shap[shown]
     labels = [
         _two_lines(schema.features[i].label, amount(found.row[i], schema.features[i], 4))
@@ -69,8 +69,8 @@ def waterfall(explainer: Explainer, found: RowExplanation) -> Figure:
 
 
 def lime_effects(explainer: Explainer, found: RowExplanation) -> Figure:
-    schema, deviation = explainer.model.schema, explainer.spread.deviation
-    order = np.argsort(-np.abs(found.lime.effects))[:MOST_FEATURES]
+    schema, deviation = explainer.model.schema, explainer.ranges.deviation
+    order = np.argsort(-np.abs(found.lime.effects))[:MAX_SHOWN_FEATURES]
     effects = found.lime.effects[order]
     labels = [
         _two_lines(schema.features[i].label, f"per {amount(deviation[i], schema.features[i], 2)}")

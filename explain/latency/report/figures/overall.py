@@ -14,8 +14,8 @@ from fedslice.explain.web import plots
 from fedslice.explain.web.plots import Figure, plain, wrapped
 from fedslice.federation.latency.model.schema import Column
 
-MOST_FEATURES = 12
-MOST_DOTS = 700
+MAX_SHOWN_FEATURES = 12
+MAX_DOTS = 700
 
 
 @dataclass(frozen=True)
@@ -39,9 +39,9 @@ def clouds(explainer: Explainer, supplied: Contributions | None = None) -> list[
             complete = np.isfinite(supplied.values[:, index])
             values, effects = supplied.rows[complete, index], supplied.values[complete, index]
             size = float(np.abs(effects).mean())
-        shown = np.random.default_rng(0).permutation(len(values))[:MOST_DOTS]
+        shown = np.random.default_rng(0).permutation(len(values))[:MAX_DOTS]
         found.append(Cloud(column, values[shown], effects[shown], size))
-    return sorted(found, key=lambda cloud: -cloud.mean_size)[:MOST_FEATURES]
+    return sorted(found, key=lambda cloud: -cloud.mean_size)[:MAX_SHOWN_FEATURES]
 
 
 def _scattered(cells: ShapCells) -> tuple[FloatArray, FloatArray]:
@@ -55,7 +55,7 @@ def in_target_unit(title: str, target: Column) -> plots.Part:
 
 
 def methods(explainer: Explainer) -> Figure:
-    order = standings(explainer.findings)[:MOST_FEATURES]
+    order = standings(explainer.findings)[:MAX_SHOWN_FEATURES]
     labels = [wrapped(feature(explainer.model.schema, each.feature).label) for each in order]
     traces = [
         plots.bars([100 * each.ranks[method].share for each in order], colour, name=name)
@@ -111,7 +111,7 @@ def curves(explainer: Explainer) -> list[Figure]:
     y = in_target_unit("mean prediction", schema.target)
     y["range"] = [every.min() - margin, every.max() + margin]
     figures = []
-    for standing in standings(findings)[:MOST_FEATURES]:
+    for standing in standings(findings)[:MAX_SHOWN_FEATURES]:
         curve = findings.curves[standing.feature]
         trace = plots.line(curve.values, curve.predictions, plots.BLUE, hoverinfo="x+y")
         trace |= {"mode": "lines+markers", "marker": {"size": 4}}

@@ -14,7 +14,7 @@ from fedslice.envs.simulator import Simulator
 from fedslice.policies.catalogue import open_policy
 from fedslice.policies.evaluation import Step, play
 
-MOST_KEPT_LINKS = 10_000_000  # a whole step holds about 30 bytes for each device and station
+MAX_KEPT_LINKS = 10_000_000  # a whole step holds about 30 bytes for each device and station
 
 
 @dataclass(frozen=True)
@@ -27,14 +27,14 @@ class Frame:
     outcome: Outcome
 
 
-class Replay:
+class Playback:
     """Keeps every frame, and as many whole steps as fit. An older step is played again."""
 
     def __init__(self, folder: Path, scenario: Scenario) -> None:
         self.simulator = Simulator(scenario)
         self.policy = open_policy(folder, self.simulator).policy
         links = scenario.devices * len(self.simulator.layout.stations_m)
-        self._room = max(1, MOST_KEPT_LINKS // links)
+        self._room = max(1, MAX_KEPT_LINKS // links)
         self._frames: dict[int, Frame] = {}
         self._steps: OrderedDict[int, Step] = OrderedDict()
         self._playing: Iterator[Step] = iter(())
