@@ -1,6 +1,6 @@
-"""The whole of `fedslice access evaluate`."""
+"""Measuring one policy on a scenario's test episodes."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from fedslice.common.errors import UserError
+from fedslice.common.progress import Progress
 from fedslice.common.storage import refuse_overwrite
 from fedslice.envs.loading import ScenarioSource, load_scenario
 from fedslice.envs.randomness import Purpose, episodes_for
@@ -16,7 +17,7 @@ from fedslice.envs.scenario import Scenario
 from fedslice.envs.simulator import Simulator
 from fedslice.federation.amf_waits import with_predicted_waits
 from fedslice.policies import defaults
-from fedslice.policies.catalogue import open_policy
+from fedslice.policies.catalogue import PolicySource, open_policy
 from fedslice.policies.evaluation import Evaluation, evaluate
 from fedslice.policies.evaluation.bound import reward_bound
 from fedslice.policies.evaluation.recorders import kpi_recorder, trace_recorder
@@ -27,12 +28,12 @@ _DEVICE_EPISODES = 4000
 def prepare_scenario(
     source: ScenarioSource, overrides: Mapping[str, Any] | None = None
 ) -> Scenario:
-    """A scenario that is ready to simulate, even one that names a latency model."""
+    """Load a scenario with dotted overrides, and predict its waits if it names a latency model."""
     return with_predicted_waits(load_scenario(source, overrides))
 
 
 def default_episodes(scenario: Scenario) -> int:
-    """Fewer for large networks, where one episode averages over many devices."""
+    """Choose the number of test episodes: fewer where each averages over many devices."""
     return min(max(_DEVICE_EPISODES // scenario.devices, 1), defaults.EPISODES)
 
 
@@ -58,23 +59,24 @@ class EvaluationReport:
 
 
 def evaluate_policy(
-    policy: str | Path,
+    policy: PolicySource,
     scenario: Scenario,
     episodes: int | None = None,
     *,
     seed: int = 0,
     bound: bool = False,
-    trace: Path | None = None,
-    kpis: Path | None = None,
+    trace: str | Path | None = None,
+    kpis: str | Path | None = None,
     force: bool = False,
-    progress: Callable[[int, int], None] | None = None,
+    progress: Progress | None = None,
 ) -> EvaluationReport:
     """Measure a policy on test episodes, which no training or tuning ever sees.
 
     With the same scenario and seed, every policy meets the same ones.
     """
+    trace, kpis = (Path(path) if path else None for path in (trace, kpis))
     if trace and trace.is_dir():
-        raise UserError(f"--trace {trace} is a folder; name a .parquet file")
+        raise UserError(f"`trace` {trace} is a folder; name a .parquet file")
     for path in filter(None, (trace, kpis)):
         refuse_overwrite(path, force=force)
     simulator = Simulator(scenario)

@@ -1,4 +1,4 @@
-"""From what a user calls a policy to one that is ready to act."""
+"""Turning a name, a folder, a class or a training result into a policy that is ready to act."""
 
 import inspect
 import itertools
@@ -8,6 +8,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from os import PathLike
 from pathlib import Path
 
 from fedslice.common.errors import UserError
@@ -17,6 +18,7 @@ from fedslice.federation.access.methods import METHODS
 from fedslice.policies.checkpoints import find_policy_folder
 from fedslice.policies.evaluation import play
 from fedslice.policies.policy import Policy
+from fedslice.policies.training import TrainingResult
 
 BASELINES = {
     "gac": "fedslice.policies.baselines.gac:MostFreeBandwidth",
@@ -29,27 +31,61 @@ _IMPORT_PATH = re.compile(r"\w+(\.\w+)*[.:]\w+")
 _TUNING_DEVICES = 400  # summed over the validation episodes
 
 
+#: A baseline's name, an import path, a folder, a training result, or a `Policy` class or object.
+PolicySource = str | PathLike[str] | TrainingResult | type[Policy] | Policy
+
+
 @dataclass(frozen=True)
 class ReadyPolicy:
     policy: Policy
     tuned: dict[str, float] = field(default_factory=dict)
 
 
-def open_policy(name: str | Path, simulator: Simulator) -> ReadyPolicy:
-    """`name` is a baseline, a folder with a trained policy, or a `Policy` class's import path."""
+def open_policy(name: PolicySource, simulator: Simulator) -> ReadyPolicy:
+    """Load, or build and tune, a policy so that it can act in this simulator.
+
+    Parameters
+    ----------
+    name
+        A baseline's name, a folder with a trained policy, the result of training, a `Policy`
+        class or its import path, or a `Policy` object. A class is tuned over its `grid`, and an
+        object is used as it is.
+    simulator
+        Where the policy will act.
+
+    Returns
+    -------
+    ReadyPolicy
+        The policy, and the arguments that tuning chose.
+
+    Raises
+    ------
+    UserError
+        If `name` is none of these, or the stored policy is damaged or does not fit the scenario.
+    """
+    if isinstance(name, Policy):
+        return ReadyPolicy(name)
+    if isinstance(name, type):
+        return tune(_checked(name, name.__name__), simulator)
+    if isinstance(name, TrainingResult):
+        name = name.checkpoint
+    if not isinstance(name, str | PathLike):
+        raise UserError(
+            "`policy` must be a name, a folder, a training result, or a Policy class or object; "
+            f"got {type(name).__name__}"
+        )
     if name not in BASELINES and Path(name).is_dir():
         from fedslice.policies.ddqn.stored import StoredPolicy  # baselines start without torch
 
         stored = StoredPolicy.load(find_policy_folder(Path(name)))
         return ReadyPolicy(stored.for_scenario(simulator.scenario))
     if name in METHODS:
-        raise UserError(
-            f"{name} must be trained first: `fedslice access train`, then name its --out"
-        )
+        raise UserError(f"{name} must be trained first; then name the folder of that run")
     return tune(policy_class(str(name)), simulator)
 
 
 def policy_class(name: str) -> type[Policy]:
+    """Import the class that a baseline's name or an import path stands for."""
     path = BASELINES.get(name, name)
     if not _IMPORT_PATH.fullmatch(path):
         raise UserError(
@@ -61,6 +97,11 @@ def policy_class(name: str) -> type[Policy]:
             found = pkgutil.resolve_name(path)
     except (ImportError, AttributeError, ValueError) as error:
         raise UserError(f"cannot import the policy {name}: {error}") from error
+    return _checked(found, name)
+
+
+def _checked(found: object, name: str) -> type[Policy]:
+    """Refuse anything but a `Policy` class that tuning can build."""
     if not (isinstance(found, type) and issubclass(found, Policy)):
         raise UserError(f"{name} is not a subclass of fedslice.policies.policy.Policy")
     if inspect.isabstract(found):
@@ -85,7 +126,7 @@ def _importing_from(folder: Path) -> Iterator[None]:
 
 
 def tune(kind: type[Policy], simulator: Simulator) -> ReadyPolicy:
-    """The point of the class's `grid` with the most reward on validation episodes."""
+    """Build the class at the point of its `grid` with the most reward on validation episodes."""
     count = min(max(_TUNING_DEVICES // simulator.scenario.devices, 1), 16)
     episodes = episodes_for(Purpose.VALIDATION, count)
 
