@@ -4,9 +4,10 @@ import csv
 import difflib
 import io
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -94,6 +95,13 @@ class Table:
         sample = cells[cells != ""].iloc[:200]
         return 2 * sum(map(is_quantity, sample)) > len(sample)
 
+    def holds_text(self, name: str) -> bool:
+        """Whether some cells are filled, and most of those are not numbers."""
+        return not self.holds_numbers(name) and bool((self.text(name) != "").any())
+
+    def holds_dates(self, name: str) -> bool:
+        return bool(self.text(name).iloc[:200].str.match(r"\d{4}[-./]\d\d[-./]\d\d").any())
+
     def unit(self, name: str) -> str:
         """MiB for a column of sizes, else what its name gives in brackets, as in `delay(ms)`."""
         cells = self.text(name)
@@ -151,6 +159,47 @@ class Table:
         return np.take(values, codes)
 
 
+TableLike: TypeAlias = "Table | pd.DataFrame | pd.Series[Any] | Mapping[str, Any] | str | Path"
+
+
+def as_table(rows: TableLike, source: str = "the table") -> Table:
+    """Take rows in any form that has column names.
+
+    Parameters
+    ----------
+    rows
+        A Table, a DataFrame, a file's path, or one row as a Series or a mapping.
+    source
+        What messages call rows that come from no file.
+
+    Returns
+    -------
+    Table
+        A DataFrame keeps its index, by which messages name its rows.
+
+    Raises
+    ------
+    UserError
+        If the file cannot be read, or `rows` is of another kind.
+    """
+    if isinstance(rows, Table):
+        return rows
+    if isinstance(rows, str | Path):
+        return read_table(rows)
+    if isinstance(rows, pd.Series):
+        rows = rows.to_frame().T.infer_objects()
+    elif isinstance(rows, Mapping):
+        if not all(map(pd.api.types.is_scalar, rows.values())):
+            raise UserError("a mapping is one row, of single values; give several as a DataFrame")
+        rows = pd.DataFrame([dict(rows)])
+    if not isinstance(rows, pd.DataFrame):
+        raise UserError(
+            f"{source} must be a DataFrame, a Series, a mapping or a path, "
+            f"not {type(rows).__name__}"
+        )
+    return Table(source, rows.set_axis([str(name) for name in rows.columns], axis=1))
+
+
 def name_key(name: str) -> str:
     """What is left of a name without its letter case, spaces and punctuation."""
     return re.sub(r"[\W_]", "", name.casefold())
@@ -163,8 +212,9 @@ def match_column(name: str, columns: Sequence[str]) -> str | None:
     return alike[0] if len(alike) == 1 else None
 
 
-def read_table(path: Path) -> Table:
+def read_table(path: str | Path) -> Table:
     """Read a Parquet file, or text separated by commas, semicolons, tabs or single spaces."""
+    path = Path(path)
     try:
         if (size := path.stat().st_size) > MAX_BYTES:
             raise UserError(f"{path} holds {size / 2**30:.1f} GiB; the limit is 2 GiB")

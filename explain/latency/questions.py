@@ -38,7 +38,13 @@ def read_values(
             raise UserError(f"'{key[:100]}' is not one of {', '.join(names)}")
         if name in found:
             raise UserError(f"{name} is given twice")
-        found[name] = read_number(value, name, words.feature(schema, name).unit)
+        column = words.feature(schema, name)
+        if column.categories:
+            found[name] = column.code(str(value))
+            if np.isnan(found[name]):
+                raise UserError(f"no value for {name}")
+        else:
+            found[name] = read_number(value, name, column.unit)
     return found
 
 

@@ -6,9 +6,9 @@ from functools import partial
 
 from fedslice.common.cluster import require_resources
 from fedslice.common.errors import UserError
-from fedslice.common.tables import read_table
-from fedslice.federation.latency.data.columns import Choice, Survey, choose, survey
+from fedslice.federation.latency.data.columns import Choice, choose
 from fedslice.federation.latency.data.division import divide_file, read_slices
+from fedslice.federation.latency.data.survey import Survey, survey
 from fedslice.federation.latency.model.schema import Schema
 from fedslice.federation.latency.runtime.federation import Federation, HostedSlices, Notify
 from fedslice.federation.latency.runtime.hosts import Host, HostLostError, LocalHost
@@ -63,11 +63,11 @@ def _start_actors(sources: Sequence[Source], data: Data) -> Sequence[tuple[Host,
 def _agree_on_columns(hosts: Sequence[tuple[Host, list[Source]]], data: Data) -> Choice:
     started = [host.start(partial(_survey_files, own, data)) for host, own in hosts]
     surveys = {name: each for result in started for name, each in result().items()}
-    return choose([surveys[name] for name in sorted(surveys)], data)
+    return choose(surveys, data)
 
 
 def _survey_files(sources: Sequence[Source], data: Data, _: SliceManagers) -> dict[str, Survey]:
-    return {source.name: survey(read_table(source.path), data) for source in sources}
+    return {source.name: survey(source.read(), data) for source in sources}
 
 
 def _loaders(hosted: Sequence[list[Source]], data: Data, schema: Schema, seed: int) -> list[Loader]:

@@ -1,14 +1,18 @@
-"""What the user asks to train on: files, columns, and how one file is divided into slices."""
+"""What the user asks to train on: tables, columns, and how one table is divided into slices."""
 
-from collections import Counter
-from dataclasses import dataclass
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal
+from typing import Literal, get_args
 
+import pandas as pd
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from fedslice.common.errors import UserError, describe_invalid
 from fedslice.common.settings import read_yaml
+from fedslice.common.tables import Table, as_table, read_table
+from fedslice.federation.latency.model.schema import PRESETS, Schema
 
 MAX_FEDERATED_SLICES = 500
 MAX_CONTROLS = 8
@@ -16,10 +20,25 @@ MAX_CONTROLS = 8
 Split = Literal["iid", "profile", "load"]
 
 
-class Source(BaseModel):
-    """A slice's file. With a `resource`, only the Ray node that has it needs to have the path."""
+@dataclass(frozen=True, eq=False)
+class Source:
+    """A slice's table. With a `resource`, only the Ray node that has it needs to have the file."""
 
-    model_config = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True)
+    name: str
+    rows: Path | pd.DataFrame
+    resource: str | None = None
+
+    def read(self) -> Table:
+        """Open the table, in the process that hosts the slice."""
+        if isinstance(self.rows, Path):
+            return read_table(self.rows)
+        if len(self.rows) == 0:
+            raise UserError(f"the table '{self.name}' has no rows")
+        return as_table(self.rows, f"the table '{self.name}'")
+
+
+class _ListedSlice(BaseModel):
+    model_config = ConfigDict(extra="forbid", coerce_numbers_to_str=True)
 
     name: str = Field(min_length=1)
     path: Path
@@ -29,63 +48,103 @@ class Source(BaseModel):
 class _FederationFile(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
-    slices: list[Source] = Field(min_length=1)
+    slices: list[_ListedSlice] = Field(min_length=1)
 
 
 @dataclass(frozen=True)
 class Data:
-    """Several `files`, or the entries of a `federation_file`, are one slice each.
+    """The tables to train on, and the roles of their columns.
 
-    One file is divided by `slice_column`, or into `slices` parts by `split`. Columns that are not
-    named come from the `preset`, and features that are not named are chosen from the files.
-    With a `time_column`, each slice holds out its latest rows instead of random ones.
+    Parameters
+    ----------
+    files
+        A file for each slice, which takes the file's name; or one file to divide.
+    federation_file
+        In place of `files`, a YAML list of slices, each with its path and its node's resource.
+    preset
+        `amf` names the columns that are not named here.
+    target
+        The column to predict.
+    features
+        The columns to predict it from. By default, all that are fit to be one.
+    controls, load
+        The features that a slice manager sets, and the one that users set.
+    slice_column
+        Divide one table by the values of this column.
+    slices, split
+        Divide one table into so many slices: at random (`iid`), or in the order of the controls
+        (`profile`) or of the `load`.
+    time_column
+        When each row was measured. Without a preset, one is looked for by default.
+    frames
+        In place of `files`, a DataFrame or a path under each slice's name; or one to divide.
+
+    Raises
+    ------
+    UserError
+        If the arguments contradict each other, or one that is needed is missing.
     """
 
-    files: tuple[Path, ...] = ()
-    federation_file: Path | None = None
+    files: Sequence[str | Path] = ()
+    federation_file: str | Path | None = None
     preset: str | None = None
     target: str | None = None
-    features: tuple[str, ...] = ()
-    controls: tuple[str, ...] = ()
+    features: Sequence[str] = ()
+    controls: Sequence[str] = ()
     load: str | None = None
     slice_column: str | None = None
     slices: int | None = None
     split: Split | None = None
     time_column: str | None = None
+    frames: Mapping[str, pd.DataFrame | str | Path] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        if bool(self.files) == bool(self.federation_file):
-            raise UserError("give either the slices' files or --federation FILE")
+        for name in ("files", "features", "controls"):
+            given = getattr(self, name)
+            listed = (given,) if isinstance(given, str | Path) else tuple(given)
+            object.__setattr__(self, name, listed)
+        if sum(map(bool, (self.files, self.frames, self.federation_file))) != 1:
+            raise UserError("give either the slices' tables or `federation_file`")
         if not (self.preset or self.target):
-            raise UserError("name the column to predict with --target, or choose a --preset")
+            raise UserError("name the column to predict with `target`, or choose a `preset`")
+        if self.preset is not None and self.preset not in PRESETS:
+            raise UserError(f"`preset` {self.preset}: choose from {', '.join(PRESETS)}")
         by_count = self.slices is not None or self.split is not None
-        if (by_count or self.slice_column) and not self.divides_one_file:
-            raise UserError("--slice-column, --slices and --split divide one file, not several")
+        if (by_count or self.slice_column) and len(self.files or self.frames) != 1:
+            raise UserError("`slice_column`, `slices` and `split` divide one file, not several")
         if by_count and self.slice_column:
-            raise UserError("give either --slice-column, or --slices and --split")
+            raise UserError("give either `slice_column`, or `slices` and `split`")
+        if self.split not in (None, *get_args(Split)):
+            raise UserError(f"`split` {self.split}: choose from {', '.join(get_args(Split))}")
         if len(self.controls) > MAX_CONTROLS:
-            raise UserError(f"--controls names {len(self.controls)}; the limit is {MAX_CONTROLS}")
+            raise UserError(f"`controls` names {len(self.controls)}; the limit is {MAX_CONTROLS}")
         if self.slices is not None:
             check_slice_count(self.slices)
 
     @property
+    def preset_schema(self) -> Schema | None:
+        return PRESETS[self.preset] if self.preset else None
+
+    @property
+    def target_name(self) -> str:
+        return self.target or PRESETS[str(self.preset)].target.name
+
+    @property
     def divides_one_file(self) -> bool:
-        return len(self.files) == 1
+        """One file is always divided; one table with a slice's name, only when that is asked."""
+        asked = any((self.slice_column, self.slices, self.split))
+        return len(self.files) == 1 or (len(self.frames) == 1 and asked)
 
     def sources(self) -> list[Source]:
-        sources = _listed_in(self.federation_file) if self.federation_file else _named(self.files)
+        """Each slice's table, or the one to divide. No table is opened."""
+        if self.federation_file:
+            sources = _listed_in(Path(self.federation_file))
+        elif self.frames:
+            sources = [_given(str(name), rows) for name, rows in self.frames.items()]
+        else:
+            sources = _named(self.files)
         check_slice_count(len(sources))
-        for kind, keys in (
-            ("file", [(str(source.path), source.resource) for source in sources]),
-            ("slice name", [(source.name, None) for source in sources]),
-        ):
-            (key, _), count = Counter(keys).most_common(1)[0]
-            if count > 1:
-                raise UserError(f"the {kind} {key} is given {count} times")
-        for source in sources:
-            if source.resource is None and not source.path.is_file():
-                problem = "is not a file" if source.path.exists() else "does not exist"
-                raise UserError(f"{source.path} {problem}")
+        _refuse_repeats(sources)
         return sources
 
 
@@ -96,18 +155,28 @@ def check_slice_count(count: int) -> None:
         )
 
 
-def _named(files: tuple[Path, ...]) -> list[Source]:
+def _named(files: Sequence[str | Path]) -> list[Source]:
     """Slices take their files' names, with as much of the path as tells them apart."""
-    paths = [file.absolute() for file in files]
+    paths = [Path(file).absolute() for file in files]
     for names in (
-        [path.stem for path in paths],
+        [Path(path.name.removesuffix(".gz")).stem for path in paths],
         [path.name for path in paths],
         [f"{path.parent.name}/{path.stem}" for path in paths],
         [str(path) for path in paths],
     ):
         if len(set(names)) == len(names):
             break
-    return [Source(name=name, path=path) for name, path in zip(names, paths, strict=True)]
+    return [Source(name, path) for name, path in zip(names, paths, strict=True)]
+
+
+def _given(name: str, rows: object) -> Source:
+    if not name:
+        raise UserError("a slice's name is empty")
+    if isinstance(rows, str | Path):
+        return Source(name, Path(rows).absolute())
+    if not isinstance(rows, pd.DataFrame):
+        raise UserError(f"slice '{name}' must be a DataFrame or a path, not {type(rows).__name__}")
+    return Source(name, rows)
 
 
 def _listed_in(file: Path) -> list[Source]:
@@ -116,4 +185,36 @@ def _listed_in(file: Path) -> list[Source]:
     except ValidationError as error:
         raise UserError(f"{file}: {describe_invalid(error)}") from error
     folder = file.absolute().parent
-    return [source.model_copy(update={"path": folder / source.path}) for source in listed]
+    return [Source(each.name, folder / each.path, each.resource) for each in listed]
+
+
+def _refuse_repeats(sources: Sequence[Source]) -> None:
+    """Rows that two slices share would be tested on after they were trained on."""
+    seen: dict[object, Source] = {}
+    for source in sources:
+        first = seen.setdefault(_identity(source), source)
+        if first is not source and isinstance(source.rows, Path):
+            raise UserError(f"one file is given twice, as {first.rows} and as {source.rows}")
+        if first is not source:
+            raise UserError(f"one table is given twice, as '{first.name}' and as '{source.name}'")
+    names = [source.name for source in sources]
+    for name in names:
+        if names.count(name) > 1:
+            raise UserError(f"the slice name {name} is given {names.count(name)} times")
+
+
+def _identity(source: Source) -> object:
+    """What is the same for one table under any spelling of its path, and through any link."""
+    if not isinstance(source.rows, Path):
+        return id(source.rows)
+    if source.resource:  # the file is on another node, so there is only its path to go by
+        return source.resource, os.path.normpath(source.rows)
+    try:
+        status = source.rows.stat()
+    except FileNotFoundError:
+        raise UserError(f"{source.rows} does not exist") from None
+    except OSError as error:
+        raise UserError(f"cannot read {source.rows}: {error.strerror}") from error
+    if not source.rows.is_file():
+        raise UserError(f"{source.rows} is not a file")
+    return status.st_dev, status.st_ino

@@ -7,7 +7,7 @@ import numpy as np
 
 from fedslice.common.arrays import BoolArray, IntArray
 from fedslice.common.errors import UserError
-from fedslice.common.tables import Table, read_table
+from fedslice.common.tables import Table
 from fedslice.federation.latency.model.rows import Rows
 from fedslice.federation.latency.model.schema import Schema
 from fedslice.federation.latency.sources import Data, Source, check_slice_count
@@ -25,7 +25,7 @@ def read_slices(
     """A slice from each file."""
     slices = []
     for source in sources:
-        file = _File(read_table(source.path), data, schema)
+        file = _File(source.read(), data, schema)
         slices.append(file.slice(source.name, np.arange(len(file.table)), seed))
     return slices
 
@@ -34,7 +34,7 @@ def divide_file(
     source: Source, data: Data, schema: Schema, seed: int, share: slice
 ) -> list[SliceData]:
     """This host's `share` of the slices in one file. Every host divides the file alike."""
-    file = _File(read_table(source.path), data, schema)
+    file = _File(source.read(), data, schema)
     if data.slice_column:
         groups = _groups_by_name(file.table, data.slice_column)
     else:

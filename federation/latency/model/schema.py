@@ -1,34 +1,55 @@
 """Which columns a model reads and predicts."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
 
 from fedslice.common.arrays import FloatArray
 from fedslice.common.errors import UserError
-from fedslice.common.tables import Table
+from fedslice.common.tables import Table, TableLike, as_table
 
 LARGEST_VALUE = 1e18
+UNKNOWN_CATEGORY = -1
 
 
 @dataclass(frozen=True)
 class Column:
-    """A column of the slices' files. Its cells times `scale` are in `unit`."""
+    """A column of the slices' files. Its cells times `scale` are in `unit`.
+
+    A column of text has `categories`, and its cells are read as their positions among them.
+    """
 
     name: str
     unit: str = ""
     label: str = ""
     scale: float = 1.0
+    categories: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "label", self.label or self.name)
 
     def read(self, table: Table) -> FloatArray:
+        """The column's cells in a table, with NaN for empty ones."""
+        if self.categories:
+            positions, distinct = table.text(self.name).factorize()
+            return np.take(np.array([self.code(text) for text in distinct], float), positions)
         values = table.numbers(self.name) * self.scale
         if (too_large := np.abs(values) >= LARGEST_VALUE).any():
             where = table.locate(int(too_large.argmax()), table.find(self.name))
             raise UserError(f"{where}: the value is past the limit of {LARGEST_VALUE:g}")
         return values
+
+    def code(self, text: str) -> float:
+        """The position of a category, in any letter case; -1 for another text, and NaN for none."""
+        key = text.strip().casefold()
+        keys = [category.casefold() for category in self.categories]
+        if key in keys:
+            return keys.index(key)
+        return UNKNOWN_CATEGORY if key else np.nan
 
 
 @dataclass(frozen=True)
@@ -40,6 +61,8 @@ class Schema:
     controls: tuple[str, ...] = ()
     load: str | None = None
     synthetic: bool = False
+    slice_column: str | None = None
+    time_column: str | None = None
 
     @property
     def feature_names(self) -> tuple[str, ...]:
@@ -50,9 +73,40 @@ class Schema:
         """The controls and then the load, or nothing unless both were named."""
         return (*self.controls, self.load) if self.controls and self.load else ()
 
-    def feature_array(self, table: Table) -> FloatArray:
-        """Every row of a table as (rows, features), with NaN for empty cells."""
-        return np.column_stack([feature.read(table) for feature in self.features])
+    def feature_array(self, rows: "TableLike | ArrayLike") -> FloatArray:
+        """Rows as the array that the model takes.
+
+        Parameters
+        ----------
+        rows
+            A table in any form that `as_table` takes, matched by column name; or an array of
+            shape (rows, features), in the model's order and units.
+
+        Returns
+        -------
+        ndarray of shape (rows, features)
+            With NaN for empty cells.
+
+        Raises
+        ------
+        UserError
+            If a column is missing, a cell cannot be read, or an array has another shape.
+        """
+        if isinstance(rows, Table | pd.DataFrame | pd.Series | Mapping | str | Path):
+            table = as_table(rows)
+            return np.column_stack([feature.read(table) for feature in self.features])
+        try:
+            array = np.asarray(rows, dtype=float)
+        except (TypeError, ValueError) as error:
+            raise UserError(
+                "an array of rows must hold numbers only; give text and units in a DataFrame"
+            ) from error
+        if array.ndim != 2 or array.shape[1] != len(self.features):
+            raise UserError(
+                f"the array has shape {array.shape}, and the model takes (rows, "
+                f"{len(self.features)}), with the columns {', '.join(self.feature_names)}"
+            )
+        return array
 
 
 PRESETS = {

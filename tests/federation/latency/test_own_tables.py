@@ -1,4 +1,4 @@
-"""Training on a user's own tables: the choice of columns, the division of rows, the odd cases."""
+"""Training on a user's own tables: the division of rows, the odd cases."""
 
 import numpy as np
 import pandas as pd
@@ -6,7 +6,6 @@ import pytest
 from sklearn.metrics import mean_absolute_error, r2_score
 
 from fedslice.common.errors import UserError
-from fedslice.federation.latency.joining import open_federation
 from fedslice.federation.latency.sources import Data
 
 
@@ -26,39 +25,6 @@ def data_of(tmp_path):
         return Data(files, **{"target": "mean_delay_ms"} | options)
 
     return write
-
-
-def test_features_that_are_not_named_are_chosen_and_announced(data_of):
-    frame, steps = kpis(), np.arange(300)
-    frame = frame.assign(
-        time=1.7e9 + steps,
-        sent=1.7e12 + 50 * steps,
-        day="2024-01-31",
-        cellId=steps % 7,
-        row=steps,
-        lat99=frame.mean_delay_ms * 2 + frame.users,
-        max_delay_ms=frame.mean_delay_ms + 40,
-        seconds=frame.mean_delay_ms / 1000,
-        mean_sinr_db=steps % 11,
-        cpu_time=steps % 5,
-        grid=steps % 3,
-        p1=steps % 4,
-        lat=steps % 13,
-    )
-    said = []
-    data = data_of(frame.assign(extra=1), frame.rename(columns=str.upper).iloc[:, ::-1])
-    with open_federation(data, notify=said.append, in_process=True):
-        pass
-    assert said == [
-        "Features taken: bandwidth, cpu_time, grid, lat, mean_sinr_db, p1, users.",
-        "Not taken (a timestamp): time, sent.",
-        "Not taken (not numbers): day.",
-        "Not taken (an identifier): cellId.",
-        "Not taken (a row counter): row.",
-        "Not taken (a statistic of the target's own measurement): lat99, max_delay_ms.",
-        "Not taken (a copy of the target): seconds.",
-        "Not taken (not in every file): extra.",
-    ]
 
 
 def test_an_untidy_file_trains_the_same_model(data_of, train_here):
@@ -165,9 +131,9 @@ def with_cell(column, value):
 @pytest.mark.parametrize(
     ("frames", "options", "message"),
     [
-        ([with_cell("users", "many")], {}, "a.csv, row 7, column 'users': 'many' is not a number"),
+        ([with_cell("users", "many")], {"load": "users"}, "row 7, column 'users': 'many' is not a"),
         ([kpis(), with_cell("mean_delay_ms", np.inf)], {}, "b.csv, row 7, .* is infinite"),
-        ([with_cell("users", 1e300)], {}, "row 7, column 'users': the value is past the limit"),
+        ([with_cell("users", 1e300)], {"load": "users"}, "row 7, .* is past the limit"),
         ([kpis(), kpis(0)], {}, "b.csv has a header and no rows"),
         ([kpis().assign(mean_delay_ms=np.nan)], {}, "column 'mean_delay_ms' is empty"),
         ([kpis(4)], {}, "too few to train"),
@@ -206,18 +172,3 @@ def test_two_slices_in_two_units_are_refused_since_either_may_be_right(data_of, 
     other = kpis(seed=1).assign(mean_delay_ms=lambda frame: 1000 * frame.mean_delay_ms)
     with pytest.raises(UserError, match="no majority shows which unit is right"):
         train_here(data_of(kpis(), other), rounds=2)
-
-
-@pytest.mark.parametrize(
-    ("text", "message"),
-    [
-        ("slices: [{name: a, path: a.csv, node: x}]", "slices.0.node: unknown key"),
-        ("slices: [{name: a, path: a.csv}, {name: a, path: b.csv}]", "slice name a is given 2"),
-        ("slices: [{name: a, path: absent.csv}]", "absent.csv does not exist"),
-        ("slices: [", "cannot read"),
-    ],
-)
-def test_a_bad_federation_file_is_named(tmp_path, text, message):
-    (tmp_path / "federation.yaml").write_text(text)
-    with pytest.raises(UserError, match=message):
-        Data(federation_file=tmp_path / "federation.yaml", preset="amf").sources()

@@ -1,0 +1,131 @@
+"""How slices agree on their columns, and how a model reads them from any kind of table."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from fedslice.common.errors import UserError
+from fedslice.explain.latency.questions import read_row
+from fedslice.federation.latency.data.columns import choose
+from fedslice.federation.latency.data.survey import survey
+from fedslice.federation.latency.joining import open_federation
+from fedslice.federation.latency.model.schema import Column, Schema
+from fedslice.federation.latency.sources import Data
+
+
+def kpis(rows=300, seed=0):
+    rng = np.random.default_rng(seed)
+    users, bandwidth = rng.integers(1, 50, rows), rng.uniform(5, 20, rows).round(2)
+    delay = (10 + 8 * users / bandwidth * rng.lognormal(0, 0.03, rows)).round(3)
+    return pd.DataFrame({"users": users, "bandwidth": bandwidth, "mean_delay_ms": delay})
+
+
+def chosen(*frames, **options):
+    data = Data(
+        frames=dict(zip("abc", frames, strict=False)), **{"target": "mean_delay_ms"} | options
+    )
+    return choose({source.name: survey(source.read(), data) for source in data.sources()}, data)
+
+
+def test_features_that_are_not_named_are_chosen_and_announced():
+    frame, steps = kpis(), np.arange(300)
+    frame = frame.assign(
+        time=1.7e9 + steps,
+        sent=1.7e12 + 50 * steps,
+        day="2024-01-31",
+        cellId=steps % 7,
+        row=steps,
+        lat99=frame.mean_delay_ms * 2 + frame.users,
+        max_delay_ms=frame.mean_delay_ms + 40,
+        seconds=frame.mean_delay_ms / 1000,
+        mean_sinr_db=steps % 11,
+        cpu_time=steps % 5,
+        grid=steps % 3,
+        p1=steps % 4,
+        lat=steps % 13,
+    )
+    said = []
+    data = Data(
+        frames={"a": frame.assign(extra=1), "b": frame.rename(columns=str.upper).iloc[:, ::-1]},
+        target="mean_delay_ms",
+    )
+    with open_federation(data, notify=said.append, in_process=True):
+        pass
+    assert said == [
+        "Features taken: bandwidth, cpu_time, grid, lat, mean_sinr_db, p1, users.",
+        "Not taken (a timestamp): time, sent.",
+        "Not taken (an identifier): cellId.",
+        "Not taken (a row counter): row.",
+        "Not taken (a statistic of the target's own measurement): lat99, max_delay_ms.",
+        "Not taken (a copy of the target): seconds.",
+        "Not taken (one text in all of a slice's rows): day.",
+        "Not taken (not in every file): extra.",
+    ]
+
+
+def test_categories_are_the_common_values_of_all_slices():
+    north = kpis().assign(region=["north"] * 200 + ["East"] * 96 + ["Alice's flat"] * 4)
+    south = kpis().assign(region=["south", "EAST"] * 150)
+    notes = [f"call {row}" for row in range(300)]
+    choice = chosen(north.assign(note=notes), south.assign(note=notes))
+    assert choice.schema.features[1].categories == ("EAST", "north", "south")
+    assert choice.passed_over == {"note": "text with many values"}
+
+
+def test_every_kind_of_table_gives_one_array(tmp_path):
+    schema = Schema(Column("delay"), (Column("users"), Column("mode", categories=("5G", "LTE"))))
+    frame = pd.DataFrame({"Mode": ["lte", "5G", "NR", None], "other": 0, "users": [1, 2, 3, 4]})
+    frame.to_csv(tmp_path / "rows.csv", index=False)
+    expected = np.array([[1, 1], [2, 0], [3, -1], [4, np.nan]])
+    for rows in (frame, str(tmp_path / "rows.csv"), expected, expected.tolist()):
+        np.testing.assert_array_equal(schema.feature_array(rows), expected)
+    for row in (frame.iloc[0], {"users": "1", "mode": "LTE"}):
+        assert schema.feature_array(row).tolist() == [[1, 1]]
+    assert read_row({"users": 1, "mode": "LTE"}, schema).tolist() == [1, 1]
+    for wrong in (np.ones((4, 3)), np.ones(2)):
+        with pytest.raises(UserError, match=r"takes \(rows, 2\), with the columns users, mode"):
+            schema.feature_array(wrong)
+
+
+def test_the_time_column_is_one_that_every_table_can_give():
+    timed = kpis().assign(at=pd.date_range("2026-03-02", periods=300, freq="min"))
+    assert chosen(timed, timed.copy()).schema.time_column == "at"
+    assert chosen(timed, kpis()).schema.time_column is None
+    assert chosen(kpis().assign(time="soon")).schema.time_column is None
+    assert chosen(kpis().assign(time=kpis(seed=1).bandwidth)).schema.time_column is None
+
+
+def test_one_frame_is_one_slice_unless_it_is_to_be_divided(slices_of):
+    frames = {"all": kpis().assign(Tenant=["iot", "video"] * 150)}
+    for options, names in [({}, ["all"]), ({"slice_column": "tenant"}, ["iot", "video"])]:
+        data = Data(frames=frames, target="mean_delay_ms", **options)
+        assert [each.name for each in slices_of(data)] == names
+    schema = chosen(frames["all"], slice_column="tenant").schema
+    assert (schema.slice_column, schema.feature_names) == ("Tenant", ("bandwidth", "users"))
+
+
+def test_one_file_under_two_names_is_refused(tmp_path):
+    (tmp_path / "a.csv").write_text("a,b\n1,2\n")
+    (tmp_path / "soft.csv").symlink_to("a.csv")
+    (tmp_path / "hard.csv").hardlink_to(tmp_path / "a.csv")
+    for other in ("a.csv", "soft.csv", "hard.csv", f"../{tmp_path.name}/a.csv"):
+        with pytest.raises(UserError, match="one file is given twice"):
+            Data([tmp_path / "a.csv", f"{tmp_path}/{other}"], target="b").sources()
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("slices: [{name: a, path: a.csv, node: x}]", "slices.0.node: unknown key"),
+        (
+            "slices: [{name: a, path: a, resource: x}, {name: a, path: b, resource: x}]",
+            "name a is given 2",
+        ),
+        ("slices: [{name: a, path: absent.csv}]", "absent.csv does not exist"),
+        ("slices: [", "cannot read"),
+    ],
+)
+def test_a_bad_federation_file_is_named(tmp_path, text, message):
+    (tmp_path / "federation.yaml").write_text(text)
+    with pytest.raises(UserError, match=message):
+        Data(federation_file=tmp_path / "federation.yaml", preset="amf").sources()
