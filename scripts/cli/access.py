@@ -1,4 +1,4 @@
-"""`fedslice access ...`"""
+"""`fedslice access`: each command calls the public function of its name, and prints the result."""
 
 from dataclasses import asdict
 from pathlib import Path
@@ -6,6 +6,7 @@ from typing import Annotated
 
 import typer
 
+import fedslice
 from fedslice.policies import defaults
 from fedslice.scripts.cli.access_options import (
     Episodes,
@@ -15,7 +16,7 @@ from fedslice.scripts.cli.access_options import (
     ScenarioName,
     TrainingOverrides,
     TrainingPreset,
-    chosen_scenario,
+    assignments,
 )
 from fedslice.scripts.cli.experiments import compare, tune
 from fedslice.scripts.cli.terminal import (
@@ -24,7 +25,6 @@ from fedslice.scripts.cli.terminal import (
     Force,
     Resume,
     Seed,
-    messages,
     print_json,
     print_table,
     progress_bar,
@@ -36,24 +36,23 @@ app = typer.Typer(
 )
 
 
-@app.command()
-def scenario(name: ScenarioName, overrides: Overrides = None, as_json: AsJson = False) -> None:
+@app.command("scenario")
+def print_scenario(
+    scenario: ScenarioName, overrides: Overrides = None, as_json: AsJson = False
+) -> None:
     """Check a scenario and print it as YAML, ready to edit."""
-    from fedslice.common.settings import parse_assignments
-    from fedslice.envs.loading import load_scenario, scenario_yaml
-    from fedslice.envs.simulator import Simulator
+    from fedslice.envs.loading import scenario_yaml
 
-    Simulator(chosen_scenario(name, overrides))
-    as_written = load_scenario(name, parse_assignments(overrides or []))
+    checked = fedslice.access_scenario(scenario, overrides=assignments(overrides))
     if as_json:
-        print_json(as_written.model_dump(mode="json"))
+        print_json(checked.model_dump(mode="json"))
     else:
-        print(scenario_yaml(as_written), end="")
+        print(scenario_yaml(checked), end="")
 
 
 @app.command()
 def train(
-    name: ScenarioName,
+    scenario: ScenarioName,
     out: Out,
     method: Annotated[str, typer.Option(help="fdrl, fdrl-priced, hdrl, dac or cac.")] = "fdrl",
     rounds: Annotated[
@@ -78,29 +77,25 @@ def train(
     as_json: AsJson = False,
 ) -> None:
     """Train every device's network on RLlib."""
-    from fedslice.common.settings import parse_assignments
-    from fedslice.policies import training
-    from fedslice.policies.ddqn.hyperparameters import PAPER_SCENARIO
-    from fedslice.policies.runs import plan_run
-
-    settings = {"method": method, "sealed": sealed, **parse_assignments(hyperparameters or [])}
-    keep = {k: v for k, v in parse_assignments(overrides or []).items() if k in PAPER_SCENARIO}
-    run = plan_run(chosen_scenario(name, overrides), settings, seed=seed, preset=preset, keep=keep)
-    try:
-        with progress_bar(f"training {run.hyperparameters.method}") as progress:
-            result = training.train(
-                run,
-                out,
-                rounds,
-                placement=training.Placement(address, runners, runner_resource),
-                resume=resume,
-                force=force,
-                save_every_s=save_every,
-                progress=progress,
-            )
-    except training.TrainingInterrupted as interruption:
-        messages.print(f"interrupted; saved {interruption}, go on with --resume")
-        raise
+    with progress_bar(f"training {method}") as progress:
+        result = fedslice.train_access(
+            scenario,
+            out=out,
+            method=method,
+            rounds=rounds,
+            hyperparameters=assignments(hyperparameters),
+            preset=preset,
+            sealed=sealed,
+            seed=seed,
+            resume=resume,
+            force=force,
+            save_every=save_every,
+            address=address,
+            runners=runners,
+            runner_resource=runner_resource,
+            progress=progress,
+            overrides=assignments(overrides),
+        )
     if as_json:
         print_json(asdict(result) | {"checkpoint": str(result.checkpoint)})
     else:
@@ -111,7 +106,7 @@ def train(
 @app.command()
 def evaluate(
     policy: PolicyName,
-    name: ScenarioName,
+    scenario: ScenarioName,
     episodes: Episodes = None,
     overrides: Overrides = None,
     bound: Annotated[
@@ -128,27 +123,25 @@ def evaluate(
     as_json: AsJson = False,
 ) -> None:
     """Measure a policy on test episodes that no training sees."""
-    from fedslice.policies.assessment import evaluate_policy
-
-    chosen = chosen_scenario(name, overrides)
     with progress_bar("evaluating") as progress:
-        report = evaluate_policy(
+        figures = fedslice.evaluate_access(
             policy,
-            chosen,
-            episodes,
-            seed=seed,
+            scenario,
+            episodes=episodes,
             bound=bound,
             trace=trace,
             kpis=kpis,
+            seed=seed,
             force=force,
             progress=progress,
+            overrides=assignments(overrides),
         )
     if as_json:
-        print_json(report.as_json())
+        print_json(dict(figures))
         return
-    rows = [(metric, f"{value:,.3f}") for metric, value in report.evaluation.means().items()]
-    rows += [(f"tuned {setting}", str(value)) for setting, value in report.tuned.items()]
-    results.print(f"{policy} on {name}, {len(report.evaluation.episodes)} episodes")
+    rows = [(metric, f"{value:,.3f}") for metric, value in figures.means.items()]
+    rows += [(f"tuned {setting}", str(value)) for setting, value in figures["tuned"].items()]
+    results.print(f"{policy} on {scenario}, {figures['episodes']} episodes")
     print_table("", ("metric", "mean"), rows)
 
 
@@ -160,17 +153,14 @@ def export(
     service: Annotated[str | None, typer.Option(help="This service type's network.")] = None,
 ) -> None:
     """Write one network as plain torch layers, and as a policy of its own."""
-    from fedslice.policies.checkpoints import find_policy_folder
-    from fedslice.policies.ddqn.stored import StoredPolicy
-
-    StoredPolicy.load(find_policy_folder(policy)).export(out, device=device, service=service)
+    fedslice.export_access(policy, out=out, device=device, service=service)
     results.print(f"exported: {out}")
 
 
 @app.command()
 def explain(
     policy: Annotated[Path, typer.Argument(metavar="POLICY", help="A run, trial or checkpoint.")],
-    name: ScenarioName,
+    scenario: ScenarioName,
     device: Annotated[int, typer.Option(min=0)],
     slot: Annotated[int, typer.Option(min=0)],
     episode: Annotated[int, typer.Option(min=0, help="Numbered as in evaluate's trace.")] = 0,
@@ -179,17 +169,14 @@ def explain(
     as_json: AsJson = False,
 ) -> None:
     """Say why a device took its pair, and not the runner-up or its former one."""
-    from fedslice.envs.randomness import Episode, Purpose
-    from fedslice.envs.simulator import Simulator
-    from fedslice.explain.access.decision import explain_slot
-    from fedslice.policies.catalogue import open_policy
-
-    simulator, test = (
-        Simulator(chosen_scenario(name, overrides)),
-        Episode(Purpose.TEST, seed, episode),
-    )
-    decision = explain_slot(
-        open_policy(str(policy), simulator).policy, simulator, test, device, slot
+    decision = fedslice.explain_access(
+        policy,
+        scenario,
+        device=device,
+        slot=slot,
+        episode=episode,
+        seed=seed,
+        overrides=assignments(overrides),
     )
     if as_json:
         print_json(asdict(decision) | {"sentences": decision.sentences})

@@ -1,14 +1,11 @@
 """The arguments and options that the access commands share."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated, Any
 
 import typer
 
 from fedslice.policies import defaults
-
-if TYPE_CHECKING:
-    from fedslice.envs.scenario import Scenario
 
 ScenarioName = Annotated[
     str,
@@ -42,8 +39,8 @@ Episodes = Annotated[
 ]
 
 
-def chosen_scenario(name: str, overrides: list[str] | None) -> "Scenario":
+def assignments(options: list[str] | None) -> dict[str, Any]:
+    """Turn a repeated KEY=VALUE option into the mapping that the library takes."""
     from fedslice.common.settings import parse_assignments
-    from fedslice.policies.assessment import prepare_scenario
 
-    return prepare_scenario(name, parse_assignments(overrides or []))
+    return parse_assignments(options or [])

@@ -8,6 +8,7 @@ from typing import Annotated, NoReturn
 
 import typer
 
+import fedslice
 from fedslice.common.errors import UserError
 from fedslice.scripts.cli import access, latency
 from fedslice.scripts.cli.bench import bench
@@ -28,9 +29,7 @@ app.command()(bench)
 
 def _print_version(wanted: bool) -> None:
     if wanted:
-        from importlib.metadata import version
-
-        print(f"fedslice {version('fedslice')}")
+        print(f"fedslice {fedslice.__version__}")
         raise typer.Exit
 
 

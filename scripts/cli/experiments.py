@@ -7,13 +7,15 @@ from typing import Annotated, Any
 
 import typer
 
+import fedslice
+from fedslice.common.arguments import MAX_SEED
 from fedslice.policies import defaults
 from fedslice.scripts.cli.access_options import (
     Out,
     Overrides,
     ScenarioName,
     TrainingOverrides,
-    chosen_scenario,
+    assignments,
 )
 from fedslice.scripts.cli.terminal import (
     Address,
@@ -29,7 +31,7 @@ from fedslice.scripts.cli.terminal import (
 
 
 def compare(
-    name: ScenarioName,
+    scenario: ScenarioName,
     out: Out,
     methods: Annotated[
         str | None,
@@ -59,10 +61,6 @@ def compare(
     as_json: AsJson = False,
 ) -> None:
     """Train and evaluate several methods on the same test episodes, and write a report."""
-    from pydantic import ValidationError
-
-    from fedslice.common.errors import UserError, describe_invalid
-    from fedslice.common.settings import parse_assignments
     from fedslice.explain.access.report import REPORT_FILE
     from fedslice.explain.access.statistics import (
         paired_differences,
@@ -70,33 +68,28 @@ def compare(
         played_in_full,
         summarise,
     )
-    from fedslice.policies.experiments.comparison import DEFAULT_METHODS, RESULTS_FILE, Plan
-    from fedslice.scripts.workflows import comparison
+    from fedslice.policies.experiments.comparison import RESULTS_FILE
 
-    chosen = chosen_scenario(name, overrides)
-    sweeps_load = name in ("paper", "costly-handoff") and "devices" not in parse_assignments(
-        overrides or []
-    )
-    try:
-        plan = Plan(
-            scenario=chosen,
-            methods=_listed(methods) or DEFAULT_METHODS,
-            devices=_listed(devices) or ((20, 50, 100) if sweeps_load else (chosen.devices,)),
+    with progress_bar("trials") as progress:
+        found = fedslice.compare_access(
+            scenario,
+            out=out,
+            methods=methods,
+            devices=devices,
             seeds=seeds,
+            rounds=rounds,
             episodes=episodes,
             milp_episodes=milp_episodes,
-            rounds=rounds,
-            settings=parse_assignments(hyperparameters or []),
+            hyperparameters=assignments(hyperparameters),
             seed=seed,
+            resume=resume,
+            force=force,
+            address=address,
+            progress=progress,
+            overrides=assignments(overrides),
         )
-    except ValidationError as error:
-        raise UserError(describe_invalid(error)) from error
-    with progress_bar("trials") as progress:
-        found = comparison.compare(
-            plan, out, address=address, resume=resume, force=force, progress=progress
-        ).results
     if as_json:
-        leads = paired_differences(found, "efficiency", plan.methods[0])
+        leads = paired_differences(found, "efficiency", found["method"].iloc[0])
         tables = {"efficiency": summarise(found, "efficiency"), "lead_percent": leads}
         paths = {"results": str(out / RESULTS_FILE), "report": str(out / REPORT_FILE)}
         print_json(
@@ -110,12 +103,10 @@ def compare(
     for note, view in views.items():
         for count, rows in view.groupby("devices"):
             means = rows.groupby("method", sort=False).mean(numeric_only=True)
-            print_methods(f"{name}, {count} devices{note}", means.dropna(axis=1).to_dict("index"))
+            print_methods(
+                f"{scenario}, {count} devices{note}", means.dropna(axis=1).to_dict("index")
+            )
     results.print(f"report: {out / REPORT_FILE}")
-
-
-def _listed(names: str | None) -> tuple[Any, ...]:
-    return tuple(name.strip() for name in (names or "").split(",") if name.strip())
 
 
 def print_methods(title: str, means: Mapping[Any, Mapping[Any, float]]) -> None:
@@ -143,7 +134,7 @@ def tune(
     spec: Annotated[Path, typer.Argument(metavar="SPEC.yaml", help="What to search.")],
     out: Out,
     seed: Annotated[
-        int | None, typer.Option(min=0, max=2**31 - 1, help="Replaces the file's.")
+        int | None, typer.Option(min=0, max=MAX_SEED, help="Replaces the file's.")
     ] = None,
     address: Address = None,
     resume: Resume = False,
@@ -151,13 +142,11 @@ def tune(
     as_json: AsJson = False,
 ) -> None:
     """Search training settings with Ray Tune, and list the best trials."""
-    from fedslice.policies.experiments.sweep import read_sweep
-    from fedslice.scripts.workflows.tuning import TABLE_FILE, run_sweep
+    from fedslice.scripts.workflows.tuning import TABLE_FILE
 
-    sweep = read_sweep(spec, seed)
     with progress_bar("trials") as progress:
-        table = run_sweep(
-            sweep, out, address=address, resume=resume, force=force, progress=progress
+        table = fedslice.tune_access(
+            spec, out=out, seed=seed, resume=resume, force=force, address=address, progress=progress
         )
     if as_json:
         print_json({"trials": table.to_dict("records")})

@@ -5,9 +5,7 @@ from typing import Annotated
 
 import typer
 
-from fedslice.scripts.cli.terminal import (
-    results,
-)
+from fedslice.scripts.cli.terminal import results
 
 
 def serve(

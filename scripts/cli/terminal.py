@@ -11,6 +11,8 @@ from rich.console import Console
 from rich.progress import MofNCompleteColumn, Progress, TimeElapsedColumn
 from rich.table import Table
 
+from fedslice.common.arguments import MAX_SEED
+
 Address = Annotated[
     str | None,
     typer.Option(metavar="HOST:PORT", help="Join this Ray cluster instead of embedding Ray."),
@@ -18,7 +20,7 @@ Address = Annotated[
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object and nothing else.")]
 Force = Annotated[bool, typer.Option("--force", help="Overwrite earlier results.")]
 Resume = Annotated[bool, typer.Option("--resume", help="Go on from what --out already holds.")]
-Seed = Annotated[int, typer.Option(min=0, max=2**31 - 1, help="Makes the run repeatable.")]
+Seed = Annotated[int, typer.Option(min=0, max=MAX_SEED, help="Makes the run repeatable.")]
 
 # Names come from users' files, so rich must not read brackets or colons in them as markup.
 results = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)

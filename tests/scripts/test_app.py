@@ -69,7 +69,7 @@ def test_the_command_and_the_module_print_the_version(fedslice):
 
 
 @pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs a device that is always full")
-@pytest.mark.parametrize("arguments", [("--version",), ("--help",)])
+@pytest.mark.parametrize("arguments", [("--help",), ("access", "scenario", "paper")])
 def test_a_full_disk_under_standard_output_is_one_message(fedslice, arguments):
     with Path("/dev/full").open("w") as full:
         said = fedslice.error(*arguments, stdout=full)

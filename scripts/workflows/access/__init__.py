@@ -1,0 +1,1 @@
+"""The public functions of access control, one for each `fedslice access` command."""
