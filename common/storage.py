@@ -1,53 +1,81 @@
-"""Writing results so that a crash or a full disk never costs what was there before."""
+"""Writing one file so that a crash or a full disk never costs what was there before."""
 
 import fcntl
 import os
+import re
 import shutil
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from fedslice.common.errors import UserError
+from fedslice.common.ownership import stored_folder_of
 
-STAGING_PREFIX = ".partial-"
+DRAFT_PREFIX = ".partial-fedslice-"
+
+# One slash is enough, since `Path` makes s3:/bucket of s3://bucket. One letter is a drive.
+_URL = re.compile(r"([A-Za-z][A-Za-z0-9+.-]+):[/\\]")
+
+
+def local_path(path: str | Path) -> Path:
+    """Return the path of an output, and refuse a URL, which would become a local folder."""
+    if url := _URL.match(str(path)):
+        raise UserError(
+            f"cannot write to {url[1]}:// addresses; give a local path, and copy the result there"
+        )
+    return Path(path)
 
 
 @contextmanager
-def atomic_path(destination: Path, *, replace_folder: bool = False) -> Iterator[Path]:
-    """Yield a path at which to write a file or folder, which then takes `destination`'s place.
-
-    A file replaces an earlier one. A folder needs a name that is free or an empty folder, unless
-    `replace_folder` is set: then what the earlier folder has and the new one lacks is kept.
-    """
-    destination = destination.absolute()
+def writing_to(destination: Path) -> Iterator[None]:
+    """Report an `OSError` inside as a failure to write `destination`."""
     try:
-        destination.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(prefix=STAGING_PREFIX, dir=destination.parent) as staging:
-            draft = Path(staging, destination.name)
-            yield draft
-            if replace_folder:
-                shutil.copytree(destination, draft, copy_function=_keep_if_new, dirs_exist_ok=True)
-            for written in (draft, *draft.rglob("*")):
-                _flush(written)
-            if replace_folder:
-                # No call swaps two folders everywhere. A crash here leaves the earlier one beside.
-                earlier = destination.rename(f"{destination}.earlier-{os.getpid()}")
-                draft.replace(destination)
-                shutil.rmtree(earlier)
-            else:
-                draft.replace(destination)
+        yield
     except OSError as error:
         raise UserError(f"cannot write {destination}: {error.strerror or error}") from error
 
 
-def _keep_if_new(source: str, target: str) -> None:
-    if not Path(target).exists():
-        shutil.copy2(source, target)
+@contextmanager
+def draft_of(destination: Path) -> Iterator[Path]:
+    """Yield a path at which to write a file, which then takes `destination`'s place.
+
+    An error of the block passes through as it is. See `atomic_path` for a block that only writes.
+    """
+    with ExitStack() as stack:
+        with writing_to(destination):
+            target = Path(os.path.realpath(local_path(destination)))
+            if destination.exists() and not destination.is_file():
+                raise UserError(f"cannot write {destination}: it is a folder or a device")
+            target.parent.mkdir(parents=True, exist_ok=True)
+            drafts = tempfile.TemporaryDirectory(prefix=DRAFT_PREFIX, dir=target.parent)
+            draft = Path(stack.enter_context(drafts), destination.name)
+        yield draft
+        with writing_to(destination):
+            flush(draft)
+            put_in_place(draft, target)
 
 
-def _flush(path: Path) -> None:
-    descriptor = os.open(path, os.O_RDONLY)
+@contextmanager
+def atomic_path(destination: Path) -> Iterator[Path]:
+    """Like `draft_of`, and an `OSError` of the block is a failure to write `destination`."""
+    with writing_to(destination), draft_of(destination) as draft:
+        yield draft
+
+
+def put_in_place(draft: Path, destination: Path) -> None:
+    """Move a file onto another, which keeps its mode. A link stays, and its target is replaced."""
+    target = os.path.realpath(destination)
+    if destination.exists():
+        shutil.copymode(target, draft)
+    shutil.move(draft, target)
+
+
+def flush(path: Path) -> None:
+    """Wait until a file, or a folder's list of names, is on the disk."""
+    if os.name == "nt" and path.is_dir():  # Windows cannot open a folder
+        return
+    descriptor = os.open(path, os.O_RDONLY if path.is_dir() else os.O_RDWR)
     try:
         os.fsync(descriptor)
     finally:
@@ -55,35 +83,41 @@ def _flush(path: Path) -> None:
 
 
 def holds_something(path: Path) -> bool:
-    """Hidden files, such as a killed run's drafts, do not make a folder count as taken."""
+    """Tell whether a path is taken. Hidden files, such as a killed run's drafts, do not count."""
     return any(path.glob("[!.]*")) if path.is_dir() else path.exists()
 
 
-def refuse_overwrite(path: Path, *, force: bool) -> None:
-    """Refuse a path that holds something, unless the user asked to overwrite it."""
-    if holds_something(path) and not force:
-        raise UserError(f"{path} already exists; choose another path, or add --force to overwrite")
-
-
-def remove_outputs(folder: Path, *patterns: str) -> None:
-    """Delete what an earlier run wrote under these names, and none of the user's own files."""
-    for pattern in (*patterns, f"{STAGING_PREFIX}*"):
-        for path in folder.glob(pattern):
-            if path.is_dir():
-                shutil.rmtree(path)
-            else:
-                path.unlink()
+def refuse_overwrite(path: str | Path, *, force: bool) -> None:
+    """Refuse an output's path that is taken, unless forced, or that is part of a stored result."""
+    path = local_path(path)
+    with writing_to(path):
+        if path.is_file() and (folder := stored_folder_of(path)):
+            raise UserError(f"{path} is part of what is stored in {folder}; choose another path")
+        if holds_something(path) and not force:
+            raise UserError(
+                f"{path} already exists; choose another path, or add `force=True` to overwrite"
+            )
 
 
 def check_format_version(found: object, newest: int, source: Path) -> None:
     """Refuse stored results that this release cannot read."""
-    if not isinstance(found, int):
+    if not isinstance(found, int) or found < 1:
         raise UserError(f"{source} is damaged or not from fedslice: it has no format version")
     if found > newest:
         raise UserError(
             f"{source} has format version {found}, and this fedslice reads up to {newest}; "
             "upgrade fedslice to open it"
         )
+
+
+def remove_outputs(folder: Path, *patterns: str) -> None:
+    """Delete what an earlier run wrote under these names, and none of the user's own files."""
+    for pattern in (*patterns, f"{DRAFT_PREFIX}*"):
+        for path in folder.glob(pattern):
+            if path.is_dir():
+                shutil.rmtree(path)
+            else:
+                path.unlink()
 
 
 @contextmanager

@@ -9,7 +9,7 @@ import pandas as pd
 from pydantic import Field, NonNegativeInt, PositiveInt
 
 from fedslice.common.errors import UserError
-from fedslice.common.storage import STAGING_PREFIX
+from fedslice.common.storage import DRAFT_PREFIX
 from fedslice.envs.loading import load_scenario
 from fedslice.envs.scenario import Scenario
 from fedslice.policies import defaults
@@ -75,4 +75,4 @@ def read_curve(folder: Path) -> pd.DataFrame:
 def prune_checkpoints(folder: Path) -> None:
     for old in list_checkpoints(folder)[:-CHECKPOINTS_KEPT]:
         # Renamed first, so that a kill never leaves half a checkpoint under a checkpoint's name.
-        shutil.rmtree(old.rename(folder / f"{STAGING_PREFIX}{old.name}"))
+        shutil.rmtree(old.rename(folder / f"{DRAFT_PREFIX}{old.name}"))
