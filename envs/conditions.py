@@ -8,8 +8,9 @@ import numpy as np
 
 from fedslice.common.arrays import BoolArray, FloatArray, IntArray
 from fedslice.envs import traffic
-from fedslice.envs.mobility.movement import Movement, length_m
-from fedslice.envs.radio.channel import Channel, sinr_of, spectral_efficiency
+from fedslice.envs.mobility.model import Movement, length_m
+from fedslice.envs.radio.models import channel_of
+from fedslice.envs.radio.sinr import sinr_of, spectral_efficiency
 from fedslice.envs.randomness import Draws, Episode
 from fedslice.envs.scenario import Scenario
 from fedslice.envs.sites.layout import Layout
@@ -40,8 +41,8 @@ def unfold(
 ) -> Iterator[Conditions]:
     """The slots of these episodes, side by side and without end."""
     draws = Draws(episodes)
-    positions = movement(draws)
-    channel = Channel(scenario.radio, layout.stations_m, scenario.devices, draws)
+    positions = movement.positions(draws)
+    loss_db = channel_of(scenario, layout).start(draws)
     requirements = traffic.requirements(scenario, draws)
     arrival, departure = traffic.stays(scenario, draws)
 
@@ -50,7 +51,7 @@ def unfold(
         position_m = next(positions)
         moved_m = length_m(position_m - (last.position_m if last else position_m))
         transmitting = stations_up(scenario, len(layout.stations_m), slot)
-        sinr = sinr_of(channel.loss_db(position_m, moved_m), transmitting, scenario.radio)
+        sinr = sinr_of(loss_db(position_m, moved_m), transmitting, scenario.radio)
         sinr_db = 10 * np.log10(sinr.astype(np.float32) + _FAINTEST)
         average_db = last.average_sinr_db if last else sinr_db
         demand_mbps, delay_budget_ms = next(requirements)

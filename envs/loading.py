@@ -57,6 +57,8 @@ def _changed(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, A
     settings = merged(base, changes)
     old, new = base.get("sites"), settings.get("sites")
     if old and isinstance(new, dict) and new.get("layout") != old.get("layout"):
+        if old.get("spacing_m") and new.get("spacing_m") == old["spacing_m"]:
+            new["spacing_m"], new["wrap_around"] = None, False
         if new.get("layout") == "listed" and new.get("count") == old.get("count"):
             new["count"] = None
         elif new.get("positions_m") == old.get("positions_m"):

@@ -15,7 +15,7 @@ from pydantic import (
 from fedslice.common.quantities import parse_quantity
 from fedslice.envs.mobility.settings import Mobility
 from fedslice.envs.radio.settings import Radio
-from fedslice.envs.sections import File, PositiveRange, Section, Share
+from fedslice.envs.sections import File, PositiveRange, Range, Section, Share
 from fedslice.envs.sites.settings import Sites
 
 MAX_DEVICES = 50_000
@@ -32,6 +32,8 @@ class Service(Section):
     name: str = Field(min_length=1)
     demand_mbps: PositiveRange
     delay_budget_ms: PositiveRange
+    share: PositiveFloat = 1  # of the devices, in proportion to the other services' shares
+    speed_mps: Range | None = None  # in place of mobility.speed_mps
 
 
 class Traffic(Section):
@@ -144,6 +146,13 @@ class Scenario(Section):
                     f"of {service.demand_mbps[0]:g} or more and a core_delay_ms under "
                     f"{service.delay_budget_ms[1]:g}"
                 )
+        if self.radio.model == "paper" and (
+            self.sites.sectors > 1 or self.sites.wrap_around or self.radio.indoor_share
+        ):
+            raise ValueError(
+                "sites.sectors, sites.wrap_around and radio.indoor_share need a radio.model "
+                "other than paper"
+            )
         if len({service.name for service in self.services}) < len(self.services):
             raise ValueError("services: two of them have the same name")
         if self.registration and len(self.registration.slices) not in (1, len(self.slices)):

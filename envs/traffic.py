@@ -1,6 +1,7 @@
 """What devices ask for, and when they are there to ask."""
 
 from collections.abc import Iterator
+from functools import lru_cache
 
 import numpy as np
 
@@ -10,8 +11,20 @@ from fedslice.envs.scenario import Scenario
 
 
 def device_services(scenario: Scenario) -> IntArray:
-    """Device i has service type i modulo the number of types."""
-    return np.arange(scenario.devices) % len(scenario.services)
+    """Return each device's service, dealt out in turn in proportion to the services' shares.
+
+    This is Sainte-Lague's rule for seats. With equal shares, device i has service i modulo their
+    number, and a device keeps its service when more devices are added.
+    """
+    return _dealt(scenario.devices, tuple(service.share for service in scenario.services))
+
+
+@lru_cache(maxsize=16)
+def _dealt(devices: int, shares: tuple[float, ...]) -> IntArray:
+    turns = (np.arange(devices)[:, None] + 0.5) / shares
+    services = turns.argsort(axis=None, kind="stable")[:devices] % len(shares)
+    services.flags.writeable = False
+    return services
 
 
 def requirements(scenario: Scenario, draws: Draws) -> Iterator[tuple[FloatArray, FloatArray]]:

@@ -1,1 +1,1 @@
-"""The radio channel: path loss, shadowing and SINR."""
+"""The radio channel: its models, the parts that they are made of, and SINR."""

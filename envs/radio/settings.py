@@ -2,12 +2,9 @@
 
 from typing import Literal
 
-from pydantic import (
-    Field,
-    PositiveFloat,
-)
+from pydantic import Field, PositiveFloat
 
-from fedslice.envs.sections import Section
+from fedslice.envs.sections import Section, Share
 
 
 class Radio(Section):
@@ -15,7 +12,16 @@ class Radio(Section):
     power_dbm: float = Field(47, ge=-30, le=90)
     bandwidth_mhz: PositiveFloat = 20
     noise_dbm_per_hz: float = Field(-174, ge=-220, le=-100)
+    noise_figure_db: float = Field(0, ge=0, le=30)
     max_spectral_efficiency: PositiveFloat = 7.4
-    carrier_ghz: float = Field(3.5, ge=0.5, le=100)  # for uma and umi
-    shadowing_db: float = Field(8, ge=0, le=30)  # for paper; the standard sets it for the others
-    decorrelation_m: PositiveFloat = 50  # likewise
+
+    # For the model paper. The standard sets these for the others.
+    shadowing_db: float = Field(8, ge=0, le=30)
+    decorrelation_m: PositiveFloat = 50
+
+    # For uma and umi.
+    carrier_ghz: float = Field(3.5, ge=0.5, le=100)
+    own_variation_db: float = Field(2, ge=0, le=30)  # each device's, on top of the place's channel
+    indoor_share: Share = 0
+    antenna_elements: int = Field(10, ge=1, le=64)  # in a sector's column
+    tilt_deg: float = Field(12, ge=-30, le=60)  # below the horizon

@@ -2,15 +2,12 @@
 
 from typing import Literal, Self
 
-from pydantic import (
-    Field,
-    NonNegativeInt,
-    model_validator,
-)
+from pydantic import Field, NonNegativeInt, PositiveFloat, model_validator
 
 from fedslice.envs.sections import File, Section
 
 MAX_STATIONS = 2_000
+RINGS = {7: 1, 19: 2, 37: 3, 61: 4}  # around the middle site, by the number of sites
 
 
 class Box(Section):
@@ -29,12 +26,15 @@ class Box(Section):
 
 
 class Sites(Section):
-    """Where the stations stand. A `file` takes the place of the layout and sets the area."""
+    """Where the sites stand. A `file` takes the place of the layout and sets the area."""
 
     layout: Literal["listed", "random", "hexagonal"] = "listed"
     positions_m: tuple[tuple[float, float], ...] = Field((), max_length=MAX_STATIONS)
     count: int | None = Field(None, ge=1, le=MAX_STATIONS)
-    seed: NonNegativeInt = 0
+    spacing_m: PositiveFloat | None = None  # of a hexagonal layout, which otherwise fills the area
+    wrap_around: bool = False
+    sectors: int = Field(1, ge=1, le=6)  # the stations of a site; a single one radiates all round
+    seed: NonNegativeInt = 0  # of the place: a random layout, shadowing and lines of sight
     file: File | None = None
     bbox: Box | None = None
 
@@ -53,4 +53,15 @@ class Sites(Section):
             raise ValueError(f"the layout {self.layout} takes a count; positions_m needs `listed`")
         if self.bbox and self.file is None:
             raise ValueError("bbox selects rows of a file, and there is none")
+        return self
+
+    @model_validator(mode="after")
+    def _grid_is_whole(self) -> Self:
+        if self.spacing_m and self.layout != "hexagonal":
+            raise ValueError("spacing_m needs the layout hexagonal")
+        if self.wrap_around and (self.file or not self.spacing_m or self.count not in RINGS):
+            raise ValueError(
+                "wrap_around needs the layout hexagonal with spacing_m, no file, and a count of "
+                + " or ".join(map(str, RINGS))
+            )
         return self

@@ -1,10 +1,14 @@
 import numpy as np
 import pytest
 
-from fedslice.envs.radio.channel import Channel, CorrelatedField, sinr_of
+from fedslice.envs.loading import load_scenario
+from fedslice.envs.radio.models import channel_of
 from fedslice.envs.radio.path_loss import URBAN_MODELS
 from fedslice.envs.radio.settings import Radio
+from fedslice.envs.radio.shadowing import GroundField, PathShadowing
+from fedslice.envs.radio.sinr import sinr_of
 from fedslice.envs.randomness import Draws, Purpose, episodes_for
+from fedslice.envs.sites.layout import lay_out
 
 DISTANCES_M = np.array([10.0, 100, 500, 1000])
 
@@ -23,43 +27,91 @@ REFERENCE = {
 }
 
 
-def draws():
-    return Draws(episodes_for(Purpose.TEST, 1))
+def draws(seed=0):
+    return Draws(episodes_for(Purpose.TEST, 1, seed))
+
+
+def loss_at(places_m, settings, preset="streets", seed=0):
+    """The loss from each station to a device at each place, without the devices' own variation."""
+    places_m = np.array(places_m, dtype=float)
+    settings = {"devices": len(places_m), "radio.own_variation_db": 0} | settings
+    scenario = load_scenario(preset, settings)
+    loss_db = channel_of(scenario, lay_out(scenario)).start(draws(seed))
+    return loss_db(places_m[None], np.ones((1, len(places_m))))[0]
+
+
+def sites_at(*positions_m):
+    return {"sites.layout": "listed", "sites.positions_m": [list(p) for p in positions_m]}
+
+
+def circle(radius_m, degrees):
+    angle = np.radians(degrees)
+    return radius_m * np.column_stack([np.cos(angle), np.sin(angle)])
 
 
 @pytest.mark.parametrize("name", REFERENCE)
 def test_path_loss_matches_the_standard(name):
     model, (in_sight, blocked, chance) = URBAN_MODELS[name], REFERENCE[name]
-    np.testing.assert_allclose(model.path_loss_db(DISTANCES_M, True, 3.5), in_sight, atol=0.001)
-    np.testing.assert_allclose(model.path_loss_db(DISTANCES_M, False, 3.5), blocked, atol=0.001)
+    np.testing.assert_allclose(model.path_loss_db(DISTANCES_M, 3.5), (in_sight, blocked), atol=1e-3)
     np.testing.assert_allclose(model.sight_probability(DISTANCES_M), chance, atol=1e-4)
 
 
-@pytest.mark.parametrize(
-    ("model", "mean_db", "variance"),
-    [
-        ("paper", 34 + 80, 64),
-        # A mixture of the two states, at 100 m.
-        (
-            "umi",
-            0.231 * 85.314 + 0.769 * 104.644,
-            0.231 * 16 + 0.769 * 7.82**2 + 0.231 * 0.769 * 19.33**2,
-        ),
-    ],
-)
-def test_the_channel_has_the_mean_and_spread_of_its_model(model, mean_db, variance):
-    devices = 40_000
-    channel = Channel(Radio(model=model), np.zeros((1, 2)), devices, draws())
-    loss_db = channel.loss_db(np.tile([60.0, 80.0], (1, devices, 1)), np.full((1, devices), 7.0))
-    assert loss_db.mean() == pytest.approx(mean_db, abs=0.2)
-    assert loss_db.var() == pytest.approx(variance, rel=0.03)
+def test_the_papers_channel_has_its_mean_and_spread():
+    loss_db = loss_at([[60, 80]] * 40_000, sites_at((0, 0)), "paper")
+    assert loss_db.mean() == pytest.approx(34 + 80, abs=0.2)
+    assert loss_db.std() == pytest.approx(8, rel=0.02)
+
+
+def test_the_urban_channel_is_the_standards_mixture_of_sight_and_none():
+    # Each of these sites has fields of its own.
+    loss_db = loss_at(circle(100, np.arange(0, 360, 30)), sites_at(*[(0, 0)] * 2000))
+    variance = 0.231 * 16 + 0.769 * 7.82**2 + 0.231 * 0.769 * 19.33**2
+    assert loss_db.mean() == pytest.approx(0.231 * 85.314 + 0.769 * 104.644, abs=0.5)
+    # The soft passage between the two takes a little off their spread.
+    assert 0.9 * np.sqrt(variance) < loss_db.std() < np.sqrt(variance)
+
+
+def test_a_place_has_one_channel_for_every_device_and_episode():
+    places_m = np.random.default_rng(0).uniform(0, 1000, (500, 2))
+    sites = sites_at((200, 300), (700, 600))
+    loss_db = loss_at(places_m, sites)
+    np.testing.assert_array_equal(loss_at(places_m[::-1], sites, seed=1)[::-1], loss_db)
+    assert np.std(loss_at(places_m, sites | {"sites.seed": 1}) - loss_db) > 8
+    own_db = loss_at(places_m, sites | {"radio.own_variation_db": 2}) - loss_db
+    assert (own_db.mean(), own_db.std()) == pytest.approx((0, 2), abs=0.2)
+
+
+@pytest.mark.parametrize(("smooth", "at_half"), [(False, np.exp(-0.5)), (True, np.exp(-0.25))])
+def test_a_field_decorrelates_over_the_ground(smooth, at_half):
+    rng = np.random.default_rng(0)
+    field, places_m = GroundField(2, 20, rng, smooth), rng.uniform(-5000, 5000, (50_000, 2))
+    here = field.at(places_m)
+    assert (here.mean(), here.std()) == pytest.approx((0, 1), abs=0.02)
+    assert abs(np.corrcoef(here.T)[0, 1]) < 0.06
+    for step_m, expected in (((0, 10), at_half), ((12, 16), np.exp(-1))):
+        found = np.corrcoef(here[:, 0], field.at(places_m + step_m)[:, 0])[0, 1]
+        assert found == pytest.approx(expected, abs=0.07)
+
+
+def test_sectors_share_their_sites_channel_and_differ_by_the_standards_pattern():
+    towards_deg = np.arange(0, 360, 7.0)
+    for distance_m in (40, 110, 600):
+        places_m, site = circle(distance_m, towards_deg), sites_at((0, 0)) | {"radio.model": "uma"}
+        gain_db = loss_at(places_m, site) - loss_at(places_m, site | {"sites.sectors": 3})
+
+        zenith_deg = 90 + np.degrees(np.arctan(23.5 / distance_m))
+        sideways_deg = (towards_deg[:, None] - [30, 150, 270] + 180) % 360 - 180
+        attenuation_db = 12 * ((zenith_deg - 90) / 65) ** 2 + 12 * (sideways_deg / 65) ** 2
+        phase = np.pi * (np.cos(np.radians(zenith_deg)) - np.cos(np.radians(102)))
+        array_db = 10 * np.log10(abs(np.exp(1j * phase * np.arange(10)).sum()) ** 2 / 10)
+        np.testing.assert_allclose(gain_db, 8 - attenuation_db.clip(0, 30) + array_db, atol=0.1)
 
 
 def test_shadowing_decorrelates_with_distance():
-    field = CorrelatedField(40_000, 1, draws())
-    before = field.advance(np.zeros(1), 50).copy()
+    field = PathShadowing((40_000, 1), 50, draws())
+    before = field.advance(np.zeros((1, 1))).copy()
     for _ in range(5):
-        after = field.advance(np.full(1, 10.0), 50)
+        after = field.advance(np.full((1, 1), 10.0))
     assert np.corrcoef(before.ravel(), after.ravel())[0, 1] == pytest.approx(np.exp(-1), abs=0.02)
     assert after.std() == pytest.approx(1, abs=0.02)
 

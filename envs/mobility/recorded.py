@@ -1,0 +1,42 @@
+"""Movement along the tracks of a user's file."""
+
+import itertools
+from collections.abc import Iterator
+
+import numpy as np
+
+from fedslice.common.arrays import FloatArray
+from fedslice.common.errors import naming_key
+from fedslice.envs.mobility.model import Movement, reflect
+from fedslice.envs.mobility.tracks import read_tracks
+from fedslice.envs.randomness import Draws
+from fedslice.envs.scenario import Scenario
+from fedslice.envs.sites.layout import Layout
+
+
+class RecordedTracks(Movement):
+    """Each device joins a track at a random time, and turns back at its end.
+
+    No track is used twice before all are used. Those in metres are moved to a random place.
+    """
+
+    def __init__(self, scenario: Scenario, layout: Layout) -> None:
+        super().__init__(scenario, layout)
+        assert scenario.mobility.file
+        with naming_key("mobility.file"):
+            self._tracks = read_tracks(scenario.mobility.file, scenario.slot_s, layout)
+
+    def positions(self, draws: Draws) -> Iterator[FloatArray]:
+        tracks, devices = self._tracks, self.scenario.devices
+        shuffled = draws.uniform(len(tracks.length)).argsort()
+        track = shuffled[:, np.arange(devices) % len(tracks.length)]
+        first, last = tracks.first[track], tracks.length[track] - 1
+        joins = (draws.uniform(devices) * (last + 1)).astype(int)
+        shift_m = self.draw_places_m(draws) - tracks.points_m[first + joins]
+        for slot in itertools.count():
+            point = last - np.abs(last - (joins + slot) % np.maximum(2 * last, 1))
+            position_m = tracks.points_m[first + point]
+            if tracks.on_the_map:
+                yield position_m
+            else:
+                yield reflect(position_m + shift_m, self.layout.area_m)

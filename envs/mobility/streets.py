@@ -1,0 +1,94 @@
+"""Movement along a grid of streets: the Manhattan model of ETSI TR 101 112, B.1.6.4.2."""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+
+from fedslice.common.arrays import FloatArray, IntArray
+from fedslice.common.compiled import compiled
+from fedslice.common.errors import UserError
+from fedslice.envs.mobility.model import Movement
+from fedslice.envs.randomness import Draws
+from fedslice.envs.scenario import Scenario
+from fedslice.envs.sites.layout import Layout
+
+MAX_CROSSINGS = 100  # that a device passes in one slot
+
+_HEADINGS = np.array([[1, 0], [0, 1], [-1, 0], [0, -1]])  # each a left turn from the one before
+_TURN_ODDS = (2, 1, 0, 1)  # straight on, left, back, right
+
+
+class StreetGrid(Movement):
+    """Each device keeps its speed. At a crossing half go straight on, and the rest left or right.
+
+    Streets run at every multiple of `block_m`. Inside, positions are counted in blocks.
+    """
+
+    def __init__(self, scenario: Scenario, layout: Layout) -> None:
+        super().__init__(scenario, layout)
+        self._block_m = scenario.mobility.block_m
+        self._first = np.ceil(self.corner_m / self._block_m).astype(int)
+        self._last = np.floor((self.corner_m + self.size_m) / self._block_m).astype(int)
+        if (self._last <= self._first).any():
+            raise UserError(
+                f"mobility.block_m: the area and each hotspot must hold a whole block of "
+                f"{self._block_m:g} m, between streets at its multiples"
+            )
+        self._crossings = math.ceil(self.speeds_mps.max() * scenario.slot_s / self._block_m)
+        if self._crossings > MAX_CROSSINGS:
+            raise UserError(
+                f"mobility.block_m: a device would pass {self._crossings:,} crossings in a slot, "
+                f"and the limit is {MAX_CROSSINGS}"
+            )
+
+    def positions(self, draws: Draws) -> Iterator[FloatArray]:
+        devices = self.scenario.devices
+        stride = self.draw_strides_m(draws)[..., 0] / self._block_m
+        crossing, heading, gone = self._draw_starts(draws)
+        while True:
+            yield self._block_m * (crossing + gone[..., None] * _HEADINGS[heading])
+            gone += stride
+            lots = draws.uniform(devices, self._crossings + 1)
+            _pass_crossings(crossing, heading, gone, lots, self._first, self._last)
+
+    def _draw_starts(self, draws: Draws) -> tuple[IntArray, IntArray, FloatArray]:
+        """Return each device's last crossing, its heading, and how far it has gone since."""
+        devices = self.scenario.devices
+        heading = (4 * draws.uniform(devices)).astype(int)
+        step = _HEADINGS[heading]
+        first, last = self._first + (step < 0), self._last - (step > 0)
+        crossing = first + (draws.uniform(devices, 2) * (last - first + 1)).astype(int)
+        return crossing, heading, draws.uniform(devices)
+
+
+@compiled
+def _pass_crossings(
+    crossing: IntArray,
+    heading: IntArray,
+    gone: FloatArray,
+    lots: FloatArray,
+    first: IntArray,
+    last: IntArray,
+) -> None:
+    """Carry the devices that have gone a whole block over the crossing, in place."""
+    worlds, devices = gone.shape
+    for w in range(worlds):
+        for d in range(devices):
+            for passed in range(int(gone[w, d])):
+                crossing[w, d] += _HEADINGS[heading[w, d]]
+                odds = _odds_within(crossing[w, d], heading[w, d], first[d], last[d]).cumsum()
+                turn = np.searchsorted(odds, lots[w, d, passed] * odds[-1], side="right")
+                heading[w, d] = (heading[w, d] + turn) % 4
+            gone[w, d] %= 1
+
+
+@compiled
+def _odds_within(crossing: IntArray, heading: int, first: IntArray, last: IntArray) -> IntArray:
+    """Return the odds of each turn, which are 0 for one that leaves the grid."""
+    odds = np.array(_TURN_ODDS)
+    for turn in range(4):
+        for axis in range(2):
+            ahead = crossing[axis] + _HEADINGS[(heading + turn) % 4, axis]
+            odds[turn] *= first[axis] <= ahead <= last[axis]
+    return odds
