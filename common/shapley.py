@@ -8,12 +8,12 @@ from fedslice.common.arrays import BoolArray, FloatArray
 
 
 def coalitions(players: int) -> BoolArray:
-    """Who is in each coalition, shape (2**players, players). Row i spells i in binary."""
+    """Return each coalition's members, shape (2**players, players). Row i spells i in binary."""
     return (np.arange(2**players)[:, None] >> np.arange(players) & 1).astype(bool)
 
 
 def shapley_values(worth: FloatArray) -> FloatArray:
-    """Each player's mean marginal contribution over all orders of joining.
+    """Return each player's mean marginal contribution over all orders of joining.
 
     `worth` has shape (..., 2**players), ordered as `coalitions` is. The result has shape
     (..., players) and sums to the worth of everyone less the worth of no one.

@@ -15,24 +15,26 @@ MIN_EPISODES = 5  # with fewer, such an interval holds far less than 95%, and is
 
 
 def interquartile_mean(scores: FloatArray) -> FloatArray:
-    """Over the last two axes, seeds and episodes."""
+    """Average the middle half of the scores over the last two axes, seeds and episodes."""
     return np.asarray(stats.trim_mean(scores.reshape(*scores.shape[:-2], -1), 0.25, axis=-1))
 
 
 def played_in_full(results: pd.DataFrame) -> pd.DataFrame:
+    """Keep the rows of the methods that played every episode."""
     played = results.groupby(["method", "devices"])["episode"].transform("nunique")
     return results[played == results["episode"].nunique()]
 
 
 def played_by_all(results: pd.DataFrame) -> pd.DataFrame:
+    """Keep the rows of the episodes that every method played."""
     players = results.groupby(["episode", "devices"])["method"].transform("nunique")
     return results[players == results["method"].nunique()]
 
 
 def summarise(results: pd.DataFrame, metric: str) -> pd.DataFrame:
-    """Columns: method, devices, iqm, low, high.
+    """Return each method's interquartile mean, in the columns method, devices, iqm, low and high.
 
-    A method that skipped episodes is left out, since their luck outweighs its lead.
+    A method that skipped episodes is left out, since episodes differ by more than methods do.
     """
     results = results if metric == "decision_ms" else played_in_full(results)
     rows = []
@@ -69,7 +71,7 @@ def paired_differences(results: pd.DataFrame, metric: str, reference: str) -> pd
 
 
 def _tables(results: pd.DataFrame, metric: str) -> dict[tuple[object, ...], pd.DataFrame]:
-    """Seeds by episodes, for each method and device count."""
+    """Return a table of seeds by episodes for each method and device count."""
     groups = results.dropna(subset=metric).groupby(["method", "devices"], sort=False)
     return {key: rows.pivot(index="seed", columns="episode", values=metric) for key, rows in groups}
 

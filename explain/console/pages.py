@@ -1,4 +1,4 @@
-"""What the console shows: sources, which are folders of results, and their pages."""
+"""What the console shows: folders of results, and their pages."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -9,6 +9,8 @@ Context = Mapping[str, object]
 
 @dataclass(frozen=True)
 class Page:
+    """One page: a template, and a function that turns its form's values into the template's."""
+
     slug: str
     title: str
     template: str
@@ -19,6 +21,8 @@ class Page:
 
 @dataclass(frozen=True)
 class ResultFolder:
+    """A latency model, a run or a comparison, with the pages that the console shows for it."""
+
     name: str
     kind: str
     pages: Sequence[Page]

@@ -24,5 +24,5 @@ def open_server(folders: Sequence[Path], host: str = "127.0.0.1", port: int = 0)
             return make_server(host, port, app, threaded=True, fd=listener.fileno())
     except OSError as error:
         raise UserError(
-            f"cannot listen on {host}:{port}: {error.strerror}; choose another --host or --port"
+            f"cannot listen on {host}:{port}: {error.strerror}; choose another `host` or `port`"
         ) from error

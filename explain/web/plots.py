@@ -23,13 +23,13 @@ LONGEST_LABEL = 44
 
 
 def plain(text: str) -> str:
-    """Plotly reads tags such as <a href> in any label, so users' names pass through here."""
+    """Shorten and escape a user's name, since plotly reads tags such as <a href> in any label."""
     short = text if len(text) <= LONGEST_LABEL else f"{text[: LONGEST_LABEL - 1]}…"
     return html.escape(short, quote=False).replace("%{", "%&#123;")
 
 
 def wrapped(text: str) -> str:
-    """`plain`, on two short lines, so that a long name leaves room for the plot on a phone."""
+    """Escape a name and wrap it on two short lines, to leave room for the plot on a phone."""
     lines = textwrap.wrap(text, LONGEST_LABEL // 2, max_lines=2, placeholder="…")
     return "<br>".join(map(plain, lines))
 
@@ -40,7 +40,7 @@ def translucent(colour: str, opacity: float = 0.18) -> str:
 
 
 def line_style(index: int) -> tuple[str, str]:
-    """A colour and a dash, so that lines differ in more than colour."""
+    """Return a colour and a dash, so that lines differ in more than colour."""
     return PALETTE[index % len(PALETTE)], DASHES[index % len(DASHES)]
 
 
@@ -57,7 +57,7 @@ def axis(title: str, **options: Any) -> Part:
 
 
 def named_rows(labels: Sequence[str]) -> Part:
-    """A vertical axis with a label at 0, 1, 2 and so on, from the top. Labels are `wrapped`."""
+    """Return a vertical axis with these `wrapped` labels at 0, 1, 2 and so on, from the top."""
     return axis(
         "",
         tickvals=list(range(len(labels))),
@@ -83,7 +83,7 @@ def dots(x: object, y: object, marker: Part, **options: Any) -> Part:
 
 
 def bars(lengths: object, colour: object, **options: Any) -> Part:
-    """Horizontal bars, for an axis of `named_rows`."""
+    """Return horizontal bars, for an axis of `named_rows`."""
     return {"type": "bar", "orientation": "h", "x": lengths, "marker": {"color": colour}, **options}
 
 

@@ -1,4 +1,4 @@
-"""Every command from a cold start, on small inputs and on large ones."""
+"""Timing every command from a cold start, on small inputs and on large ones."""
 
 import json
 import sys
@@ -52,6 +52,7 @@ LARGE_COMMANDS = (
 
 
 def time_commands(commands: tuple[str, ...]) -> Iterator[Timing]:
+    """Run the commands in order in one folder, so that each can use what earlier ones wrote."""
     with TemporaryDirectory() as folder:
         for name, rows in _TABLE_ROWS.items():
             if any(name in command.split() for command in commands):
@@ -68,7 +69,7 @@ def _timed(command: str, folder: Path) -> Timing:
         arguments = [str(Path(sys.executable).with_name("fedslice")), *command.split()]
         process = psutil.Popen(arguments, cwd=folder, stdout=output, stderr=output)
         while True:
-            peak = max(peak, _memory(process))
+            peak = max(peak, _memory_bytes(process))
             try:
                 status = process.wait(0.25)
                 break
@@ -81,8 +82,8 @@ def _timed(command: str, folder: Path) -> Timing:
     return Timing(command, seconds, peak / 2**20)
 
 
-def _memory(process: psutil.Process) -> int:
-    """Of the command and Ray's processes together, with shared pages counted once."""
+def _memory_bytes(process: psutil.Process) -> int:
+    """Return the bytes that a command and its Ray processes use, counting shared pages once."""
     try:
         return sum(each.memory_full_info().pss for each in (process, *process.children(True)))
     except psutil.Error:  # one has just ended

@@ -1,4 +1,4 @@
-"""Taking rates and ratios."""
+"""Measuring how fast work is done, and the records that the benchmarks return."""
 
 import statistics
 import time
@@ -12,7 +12,7 @@ _MIN_SECONDS = 0.5
 
 @dataclass(frozen=True)
 class Race:
-    """Rates of the same work, one for each repeat."""
+    """Our rates and a peer's on the same work, one of each for every repeat."""
 
     work: str
     unit: str
@@ -34,7 +34,7 @@ class Race:
 
 @dataclass(frozen=True)
 class Timing:
-    """A whole command, which has no peer."""
+    """The time and peak memory of a whole command."""
 
     work: str
     seconds: float
@@ -43,7 +43,7 @@ class Timing:
 
 @dataclass(frozen=True)
 class Call:
-    """A function or an endpoint, once it is warm."""
+    """The time that a function or an endpoint takes after a warm-up."""
 
     work: str
     milliseconds: float
@@ -53,6 +53,7 @@ Result = Race | Timing | Call
 
 
 def rate(work: Work, clock: Callable[[], float] = time.perf_counter) -> float:
+    """Repeat the work for at least half a second, and return the amount done per second."""
     started, done = clock(), 0.0
     while (seconds := clock() - started) < _MIN_SECONDS:
         done += work()
@@ -62,7 +63,10 @@ def rate(work: Work, clock: Callable[[], float] = time.perf_counter) -> float:
 def rates_in_turn(
     works: Sequence[Work], repeats: int, clock: Callable[[], float] = time.perf_counter
 ) -> list[list[float]]:
-    """Each one's rates after a warm-up. They take turns, so that a busy spell slows them alike."""
+    """Return `repeats` rates for each work, after a warm-up.
+
+    The works take turns, so that a busy spell of the machine slows them alike.
+    """
     for work in works:
         work()
     turns = [[rate(work, clock) for work in works] for _ in range(repeats)]

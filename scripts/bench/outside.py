@@ -1,4 +1,4 @@
-"""Running a peer whose dependencies conflict with ours."""
+"""Running a peer (a library that we compare with) whose dependencies conflict with ours."""
 
 import json
 import os

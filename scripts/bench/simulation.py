@@ -1,4 +1,4 @@
-"""Stepping the network, and deciding in it."""
+"""Benchmarks of the simulator's step, and of the time that a policy takes to decide."""
 
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -21,6 +21,7 @@ _WORLDS = 64
 
 
 def stepping(repeats: int, peers: Path) -> list[Race]:
+    """Race the PettingZoo view and the batched simulator against mobile-env, on random actions."""
     scenario, rng = load_scenario("city", _LARGE), np.random.default_rng(0)
     env, simulator = AccessEnv(scenario), Simulator(scenario)
 
@@ -45,7 +46,10 @@ def stepping(repeats: int, peers: Path) -> list[Race]:
 
 
 def deciding(repeats: int) -> list[Race]:
-    """On `paper` at 50 devices, as `evaluate` plays them: fdrl 16 episodes at once, milp two."""
+    """Race fdrl's decisions against milp's, on `paper` with 50 devices.
+
+    Each plays as `evaluate` has it play: fdrl 16 episodes at once, and milp two.
+    """
     scenario = load_scenario("paper")
     ours: list[float] = []
     theirs: list[float] = []

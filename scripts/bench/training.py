@@ -1,4 +1,4 @@
-"""Training 50 devices in one world, with one batch-32 update for each device and slot."""
+"""Benchmarks of training: 50 devices in one world, and a batch-32 update per device and slot."""
 
 import copy
 import time
@@ -32,6 +32,7 @@ _STOCK_SLOTS_PER_TURN = 10
 
 
 def races(repeats: int) -> list[Race]:
+    """Race our algorithm against RLlib's own DQN, and against a plain torch loop."""
     start_ray()
     with threads_for(_DEVICES):
         works = [_ours("hdrl"), _ours("fdrl"), _stock_dqn(), _plain_loop()]
@@ -57,7 +58,7 @@ def _ours(method: str) -> Work:
 
 
 def _stock_dqn() -> Work:
-    """A module for each device with the same hidden layer, averaged by a callback as often."""
+    """Build RLlib's DQN with a module for each device, sized and averaged as ours are."""
     agents, updates = [f"device_{index}" for index in range(_DEVICES)], []
 
     def average(*, algorithm: Any, **_: Any) -> None:
@@ -108,7 +109,7 @@ def _stock_dqn() -> Work:
 
 
 def _plain_loop() -> Work:
-    """The mathematics of hdrl on the same simulator, with no RLlib around it."""
+    """Build a round of hdrl on the same simulator, with no RLlib around it."""
     scenario, hyperparameters, draws = load_scenario("paper"), _HDRL, np.random.default_rng(0)
     online = QNetworks(
         NetworkShape(_DEVICES, hyperparameters.hidden_units, immediate_gain=True, pays=False)
