@@ -111,7 +111,7 @@ class FolderFormat:
                 raise UserError(f"{folder} is damaged: {name} is missing") from None
             except OSError as error:
                 raise UserError(f"cannot read {folder / name}: {error.strerror}") from error
-            if own[name] not in (None, found):
+            if own.get(name) not in (None, found):
                 raise UserError(f"{folder} is damaged: {name} is not as it was written")
 
     def write(

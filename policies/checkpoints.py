@@ -1,28 +1,36 @@
-"""Finding checkpoints, and telling a whole one from a damaged one."""
+"""Finding stored policies, and the checkpoints of a run or a Tune trial."""
 
-import hashlib
-import json
-from collections.abc import Collection
+import re
 from pathlib import Path
 
 from fedslice.common.errors import UserError
+from fedslice.common.folders import FolderFormat
 
-POLICY_FILE = "policy.json"
-_CHECKSUMS_FILE = "checksums.json"
+POLICY_FILE, RUN_FILE, CURVE_FILE = "policy.json", "run.json", "curve.csv"
+
+#: An export, or a checkpoint, which has RLlib's files as well.
+POLICY_FORMAT = FolderFormat("policy", POLICY_FILE)
+RUN_FORMAT = FolderFormat("run", RUN_FILE, usual_files=(CURVE_FILE,))
+
+CHECKPOINT_PREFIX = "checkpoint_"
 
 
-def checkpoint_folder(run: Path, slots_trained: int) -> Path:
-    return run / f"checkpoint_{slots_trained:09d}"
-
-
-def list_checkpoints(run: Path) -> list[Path]:
-    """Those of a run folder or a Tune trial, oldest first."""
-    return sorted(path for path in run.glob("checkpoint_[0-9]*") if path.is_dir())
+def list_checkpoints(folder: Path) -> list[Path]:
+    """Return the checkpoints of a run or a Tune trial, oldest first, without a user's copies."""
+    if own := RUN_FORMAT.own_files(folder):
+        names = {name.partition("/")[0] for name in own if name.startswith(CHECKPOINT_PREFIX)}
+        return [folder / name for name in sorted(names) if (folder / name).is_dir()]
+    numbered = {
+        int(number[1]): path
+        for path in folder.glob(f"{CHECKPOINT_PREFIX}*")
+        if (number := re.fullmatch(rf"{CHECKPOINT_PREFIX}(\d+)", path.name)) and _is_policy(path)
+    }
+    return [numbered[number] for number in sorted(numbered)]
 
 
 def find_policy_folder(path: Path) -> Path:
-    """A checkpoint or exported policy itself, or the newest checkpoint of a run or trial."""
-    if (path / POLICY_FILE).exists() or (path / _CHECKSUMS_FILE).exists():
+    """Return a checkpoint or an export itself, or the newest checkpoint of a run or a trial."""
+    if _is_policy(path) and not RUN_FORMAT.own_files(path):
         return path
     if checkpoints := list_checkpoints(path):
         return checkpoints[-1]
@@ -31,25 +39,17 @@ def find_policy_folder(path: Path) -> Path:
     )
 
 
-def write_checksums(folder: Path) -> None:
-    files = sorted(path for path in folder.rglob("*") if path.is_file())
-    checksums = {path.relative_to(folder).as_posix(): _checksum(path) for path in files}
-    (folder / _CHECKSUMS_FILE).write_text(json.dumps(checksums, indent=1))
+def _is_policy(folder: Path) -> bool:
+    return (folder / POLICY_FILE).exists() or bool(POLICY_FORMAT.own_files(folder))
 
 
-def verify_checksums(folder: Path, only: Collection[str] | None = None) -> None:
-    """RLlib passes over missing parts of a checkpoint, and a changed byte would go unnoticed."""
+def verify_checkpoint(folder: Path) -> None:
+    """Refuse a damaged checkpoint. RLlib would pass over a missing part or a changed byte."""
+    POLICY_FORMAT.finish_writing(folder)
     try:
-        checksums = dict(json.loads((folder / _CHECKSUMS_FILE).read_bytes()))
-        for name in only or checksums:
-            if _checksum(folder / name) != checksums.get(name):
-                raise ValueError(f"{name} is not as it was written")
-    except (OSError, TypeError, ValueError) as error:
+        POLICY_FORMAT.read(folder, only=())  # refuses a newer format, and a folder with no list
+        POLICY_FORMAT.verify(folder)
+    except UserError as error:
         earlier = [path for path in list_checkpoints(folder.parent) if path.name < folder.name]
         advice = f". Move it away to go on from {earlier[-1].name}" if earlier else ""
-        raise UserError(f"{folder} is damaged: {error}{advice}") from error
-
-
-def _checksum(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+        raise UserError(f"{error}{advice}") from error

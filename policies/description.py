@@ -1,78 +1,99 @@
-"""What a folder of results was asked to hold, kept as JSON inside it."""
+"""What a folder of results was asked to hold: its settings, and copies of its input files."""
 
-import json
-from collections.abc import Callable, Iterator, Sequence
+import shutil
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial, reduce
+from operator import getitem
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
 import pandas as pd
-from pydantic import BaseModel
+from pydantic import BaseModel, ValidationError
 
-from fedslice.common.errors import UserError
-from fedslice.common.storage import (
-    atomic_path,
-    check_format_version,
-    claim_folder,
-    holds_something,
-    remove_outputs,
-)
+from fedslice.common.errors import UserError, describe_invalid
+from fedslice.common.folders import FolderFormat, claim_folder
+from fedslice.common.ownership import checksum
+from fedslice.common.progress import note
 
-FORMAT_VERSION = 1
+_INPUTS = "inputs"
 
 
 class Description(BaseModel, frozen=True):
+    folder_format: ClassVar[FolderFormat]
     may_change: ClassVar[tuple[str, ...]] = ()  # when the job resumes
-
-    format_version: int = FORMAT_VERSION
 
     @classmethod
     def load(cls, path: Path) -> Self:
+        """Read the description at `path`. Its input files are the copies kept beside it."""
+        folder = path.parent
+        settings = cls.folder_format.read(folder, only=()).description
+        for key, name in cls._kept_inputs(folder).items():
+            *sections, last = key.split(".")
+            reduce(getitem, sections, settings)[last] = folder / name
         try:
-            settings = dict(json.loads(path.read_bytes()))
-            check_format_version(settings.get("format_version"), FORMAT_VERSION, path)
             return cls.model_validate(settings)
-        except UserError:
-            raise
-        except (OSError, TypeError, ValueError) as error:
-            raise UserError(f"cannot read {path}: {error}") from error
-
-    def save(self, path: Path) -> None:
-        with atomic_path(path) as draft:
-            draft.write_text(self.model_dump_json(indent=2), encoding="utf-8")
+        except ValidationError as error:
+            raise UserError(f"{path} is damaged: {describe_invalid(error)}") from error
 
     @contextmanager
-    def claim(
-        self, folder: Path, own: Sequence[str], *, resume: bool, force: bool
-    ) -> Iterator[Callable[[], None]]:
-        """Hold the folder for this job. `own` matches its files, and starts with its description's.
+    def claim(self, folder: Path, *, resume: bool, force: bool) -> Iterator[Callable[[], None]]:
+        """Hold the folder for this job.
 
         Yields a function to call once nothing can refuse the job any more. Only that touches
-        what the folder held, so that a mistaken `--force` loses nothing.
+        what the folder held, so that a mistaken `force` loses nothing.
         """
+        with claim_folder(folder, self.folder_format, resume=resume, force=force) as resumes:
+            if resumes:
+                self._check_resumes(folder)
+            yield partial(self._begin, folder, resumes=resumes)
 
-        def begin() -> None:
-            remove_outputs(folder, *(own if force else ()))
-            self.save(folder / own[0])
-
-        with claim_folder(folder, resume=resume, force=force):
-            if resume and holds_something(folder):
-                self._check_resumes(folder / own[0])
-            elif force and not (folder / own[0]).exists():
-                for clash in (path for pattern in own for path in folder.glob(pattern)):
-                    raise UserError(f"{clash} is not from an earlier run of this kind; move it")
-            yield begin
-
-    def _check_resumes(self, path: Path) -> None:
-        """Refuse to go on with results that were made with other settings."""
-        earlier, now = _dotted(self.load(path).model_dump()), _dotted(self.model_dump())
-        for key in earlier | now:
-            if earlier.get(key) != now.get(key) and key not in self.may_change:
+    def check_inputs(self, folder: Path) -> None:
+        """Refuse input files whose content is not what the folder's results were made from."""
+        own, inputs = self.folder_format.own_files(folder), self._inputs()
+        for key, name in self._kept_inputs(folder).items():
+            if key in inputs and checksum(inputs[key]) != own[name]:
                 raise UserError(
-                    f"cannot resume {path.parent}: it has {key} = {earlier.get(key)}, "
-                    f"not {now.get(key)}"
+                    f"cannot go on with {folder}: {inputs[key]} is not the {key} that it began "
+                    f"with, which is kept as {folder / name}"
                 )
 
+    def _begin(self, folder: Path, *, resumes: bool) -> None:
+        kept = self._kept_inputs(folder) if resumes else {}
+        settings, own = self.model_dump(mode="json"), self.folder_format.own_files(folder)
+        with self.folder_format.writing(folder, settings, remove=() if resumes else None) as draft:
+            # Earlier results are emptied and not deleted, so that their modes and links stay.
+            for name in () if resumes else self.folder_format.usual_files:
+                if name in own and "/" not in name:
+                    (draft / name).touch()
+            for key, path in self._inputs().items():
+                if key not in kept:
+                    (draft / _INPUTS / key).mkdir(parents=True)
+                    shutil.copyfile(path, draft / _INPUTS / key / path.name)
 
-def _dotted(settings: dict[str, Any]) -> dict[Any, Any]:
-    return dict(pd.json_normalize(settings).iloc[0])
+    def _check_resumes(self, folder: Path) -> None:
+        """Refuse to go on with results that were made with other settings or input files."""
+        earlier = self.load(folder / str(self.folder_format.description_file))._dotted()
+        now, kept, inputs = self._dotted(), self._kept_inputs(folder), self._inputs()
+        may_differ = {*self.may_change, *(kept.keys() & inputs.keys())}  # a file may have moved
+        for key in earlier | now:
+            if earlier.get(key) != now.get(key) and key not in may_differ:
+                raise UserError(
+                    f"cannot resume {folder}: it has {key} = {earlier.get(key)}, not {now.get(key)}"
+                )
+        self.check_inputs(folder)
+        for key in inputs.keys() - kept.keys():
+            note(f"{folder} kept no copy of {inputs[key]}, so an edit of it would go unnoticed.")
+
+    @classmethod
+    def _kept_inputs(cls, folder: Path) -> dict[str, str]:
+        """Return the relative name of each copy, by the dotted key that named its original."""
+        own = cls.folder_format.own_files(folder)
+        return {name.split("/")[1]: name for name in own if name.startswith(f"{_INPUTS}/")}
+
+    def _inputs(self) -> dict[str, Path]:
+        paths = {key: value for key, value in self._dotted().items() if isinstance(value, Path)}
+        return {key: path for key, path in paths.items() if path.is_file()}
+
+    def _dotted(self) -> dict[Any, Any]:
+        return dict(pd.json_normalize(self.model_dump()).iloc[0])

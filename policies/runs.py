@@ -1,7 +1,8 @@
 """A training run's folder: its description, its learning curve and its last few checkpoints."""
 
-import shutil
-from collections.abc import Mapping
+import itertools
+import os
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, Literal
 
@@ -9,11 +10,16 @@ import pandas as pd
 from pydantic import Field, NonNegativeInt, PositiveInt
 
 from fedslice.common.errors import UserError
-from fedslice.common.storage import DRAFT_PREFIX
+from fedslice.common.tables import write_csv
 from fedslice.envs.loading import load_scenario
 from fedslice.envs.scenario import Scenario
 from fedslice.policies import defaults
-from fedslice.policies.checkpoints import list_checkpoints
+from fedslice.policies.checkpoints import (
+    CHECKPOINT_PREFIX,
+    CURVE_FILE,
+    RUN_FORMAT,
+    list_checkpoints,
+)
 from fedslice.policies.ddqn.hyperparameters import (
     PAPER_HYPERPARAMETERS,
     PAPER_SCENARIO,
@@ -22,11 +28,11 @@ from fedslice.policies.ddqn.hyperparameters import (
 )
 from fedslice.policies.description import Description
 
-RUN_FILE, CURVE_FILE = "run.json", "curve.csv"
 CHECKPOINTS_KEPT = 3
 
 
 class Run(Description, frozen=True, validate_by_name=True, serialize_by_alias=True):
+    folder_format = RUN_FORMAT
     may_change = ("planned_rounds",)
 
     kind: Literal["access-run"] = "access-run"
@@ -49,7 +55,7 @@ def plan_run(
     The preset `paper` changes the scenario as well, except for the overrides in `keep`.
     """
     if preset not in (None, "paper"):
-        raise UserError(f"--preset {preset}: the one training preset is `paper`")
+        raise UserError(f"`preset` is '{preset}', and the one training preset is 'paper'")
     if preset:
         scenario, settings = (
             load_scenario(scenario, PAPER_SCENARIO),
@@ -66,13 +72,30 @@ def read_curve(folder: Path) -> pd.DataFrame:
     """A row for each round, up to the last save."""
     try:
         return pd.read_csv(folder / CURVE_FILE)
-    except FileNotFoundError:
+    except (FileNotFoundError, pd.errors.EmptyDataError):
         return pd.DataFrame({"round": []})
     except (OSError, ValueError) as error:
         raise UserError(f"cannot read {folder / CURVE_FILE}: {error}") from error
 
 
-def prune_checkpoints(folder: Path) -> None:
-    for old in list_checkpoints(folder)[:-CHECKPOINTS_KEPT]:
-        # Renamed first, so that a kill never leaves half a checkpoint under a checkpoint's name.
-        shutil.rmtree(old.rename(folder / f"{DRAFT_PREFIX}{old.name}"))
+def save_progress(
+    folder: Path, slots_trained: int, curve: pd.DataFrame, save_to: Callable[[Path], object]
+) -> Path:
+    """Add a checkpoint, replace the curve and drop the oldest checkpoint, all in one step."""
+    name, earlier = f"{CHECKPOINT_PREFIX}{slots_trained:09d}", list_checkpoints(folder)
+    if earlier and earlier[-1].name.startswith(name):
+        return earlier[-1].absolute()
+    # The plain name may be taken by a checkpoint that the user copied or linked here.
+    names = itertools.chain([name], (f"{name}-{number}" for number in itertools.count(2)))
+    name = next(each for each in names if not os.path.lexists(folder / each))
+    kept = tuple(f"{path.name}/" for path in earlier[1 - CHECKPOINTS_KEPT :])
+    dropped = {
+        file
+        for file in RUN_FORMAT.own_files(folder)
+        if file.startswith(CHECKPOINT_PREFIX) and not file.startswith(kept)
+    }
+    with RUN_FORMAT.writing(folder, remove=dropped) as draft:
+        if not curve.empty:
+            write_csv(curve, draft / CURVE_FILE)
+        save_to(draft / name)
+    return (folder / name).absolute()

@@ -3,7 +3,7 @@
 import signal
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,15 +13,13 @@ import pandas as pd
 
 from fedslice.common.cluster import start_ray
 from fedslice.common.errors import UserError
-from fedslice.common.tables import write_csv
+from fedslice.common.progress import Progress
 from fedslice.envs.simulator import Simulator
-from fedslice.policies.checkpoints import checkpoint_folder, list_checkpoints, verify_checksums
-from fedslice.policies.runs import CURVE_FILE, RUN_FILE, Run, prune_checkpoints, read_curve
+from fedslice.policies.checkpoints import RUN_FILE, RUN_FORMAT, list_checkpoints, verify_checkpoint
+from fedslice.policies.runs import Run, read_curve, save_progress
 
 if TYPE_CHECKING:
     from fedslice.policies.rllib import FDRL
-
-_OWN_FILES = (RUN_FILE, CURVE_FILE, "checkpoint_[0-9]*")
 
 
 @dataclass(frozen=True)
@@ -56,7 +54,7 @@ def train(
     force: bool = False,
     save_every_s: float = 30,
     validate_every: int | None = None,
-    progress: Callable[[int, int], None] | None = None,
+    progress: Progress | None = None,
 ) -> TrainingResult:
     """Train until the run has `rounds` rounds in all; by default, as many as were planned for it.
 
@@ -64,29 +62,29 @@ def train(
     With `validate_every`, the curve has the averaged policy's efficiency on validation episodes.
     """
     Simulator(run.scenario)  # refuses a bad scenario before Ray takes seconds to start
-    planned = Run.load(out / RUN_FILE) if resume and (out / RUN_FILE).exists() else run
+    planned = Run.load(out / RUN_FILE) if resume and RUN_FORMAT.own_files(out) else run
     rounds = rounds or planned.planned_rounds
     run = run.model_copy(update={"planned_rounds": rounds})
     with ExitStack() as stack:
-        begin = stack.enter_context(run.claim(out, _OWN_FILES, resume=resume, force=force))
-        earlier = list_checkpoints(out)[-1:] if resume else []
+        begin = stack.enter_context(run.claim(out, resume=resume, force=force))
+        earlier = list_checkpoints(out)[-1:] if resume and RUN_FORMAT.own_files(out) else []
         for checkpoint in earlier:
-            verify_checksums(checkpoint)
+            verify_checkpoint(checkpoint)
         algorithm = stack.enter_context(_algorithm(run, placement))
         begin()
         for checkpoint in earlier:
             algorithm.restore_from_path(checkpoint)
-        keeper = _Keeper(algorithm, out)
+        saver = _Saver(algorithm, out)
         stack.enter_context(_stopping_on_interrupt(algorithm))
-        seconds = _run_rounds(keeper, rounds, save_every_s, validate_every, progress)
+        seconds = _run_rounds(saver, rounds, save_every_s, validate_every, progress)
         done = (algorithm.iteration, algorithm.learner.device_updates, algorithm.device_steps)
-        return TrainingResult(*done, seconds, keeper.save())
+        return TrainingResult(*done, seconds, saver.save())
 
 
 @contextmanager
 def _algorithm(run: Run, placement: Placement) -> Iterator["FDRL"]:
     if placement.resource and not placement.runners:
-        raise UserError("--runner-resource places remote runners: give --runners as well")
+        raise UserError("`runner_resource` places remote runners: give `runners` as well")
     start_ray(placement.address)
     from fedslice.policies.ddqn.threads import threads_for
     from fedslice.policies.rllib import FDRL, FDRLConfig
@@ -103,53 +101,52 @@ def _algorithm(run: Run, placement: Placement) -> Iterator["FDRL"]:
             algorithm.stop()  # type: ignore[no-untyped-call]
 
 
-class _Keeper:
-    """Writes the curve before each checkpoint, so that it always reaches as far."""
+class _Saver:
+    """Holds the learning curve, and saves it with each checkpoint."""
 
     def __init__(self, algorithm: "FDRL", out: Path) -> None:
         self.algorithm, self._out = algorithm, out
-        earlier = read_curve(out)
-        self.curve: list[Any] = earlier[earlier["round"] <= algorithm.iteration].to_dict("records")
+        self.curve: list[Any] = []
+        if algorithm.learner.slots_trained:
+            earlier = read_curve(out)
+            self.curve = earlier[earlier["round"] <= algorithm.iteration].to_dict("records")
 
     def save(self) -> Path:
-        folder = checkpoint_folder(self._out, self.algorithm.learner.slots_trained).absolute()
-        if self.curve:
-            write_csv(pd.DataFrame(self.curve), self._out / CURVE_FILE)
-        if not folder.exists():
-            self.algorithm.save_to_path(folder)
-        prune_checkpoints(self._out)
-        return folder
+        slots = self.algorithm.learner.slots_trained
+        return save_progress(
+            self._out, slots, pd.DataFrame(self.curve), self.algorithm.save_to_path
+        )
 
 
 def _run_rounds(
-    keeper: _Keeper,
+    saver: _Saver,
     rounds: int,
     save_every_s: float,
     validate_every: int | None,
-    progress: Callable[[int, int], None] | None,
+    progress: Progress | None,
 ) -> float:
     from fedslice.policies.rllib.algorithm import RoundInterruptedError, RunnersLostError
 
-    algorithm, seconds, saved_at = keeper.algorithm, 0.0, time.monotonic()
-    if validate_every and not keeper.curve:
-        keeper.curve.append({"round": 0, "slots": 0, **_validation(algorithm)})
+    algorithm, seconds, saved_at = saver.algorithm, 0.0, time.monotonic()
+    if validate_every and not saver.curve:
+        saver.curve.append({"round": 0, "slots": 0, **_validation(algorithm)})
     while algorithm.iteration < rounds:
         started = time.monotonic()
         try:
             result = algorithm.train()  # type: ignore[no-untyped-call]
         except RoundInterruptedError:
-            raise TrainingInterrupted(keeper.save()) from None
+            raise TrainingInterrupted(saver.save()) from None
         except RunnersLostError as error:
-            raise UserError(f"{error}; saved {keeper.save()}, go on with --resume") from error
+            raise UserError(f"{error}; saved {saver.save()}, go on with `resume=True`") from error
         seconds += time.monotonic() - started
         row = _curve_row(result, algorithm.learner.slots_trained)
         if validate_every and algorithm.iteration % validate_every == 0:
             row |= _validation(algorithm)
-        keeper.curve.append(row)
+        saver.curve.append(row)
         if progress:
             progress(algorithm.iteration, rounds)
         if time.monotonic() - saved_at >= save_every_s:
-            keeper.save()
+            saver.save()
             saved_at = time.monotonic()
     return seconds
 

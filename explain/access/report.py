@@ -7,14 +7,13 @@ from pathlib import Path
 import pandas as pd
 
 from fedslice.common.storage import atomic_path
-from fedslice.explain.access.figures import FIGURE_NAMES, named_figures
+from fedslice.explain.access.figures import named_figures
 from fedslice.explain.access.labels import METRICS
 from fedslice.explain.access.statistics import paired_differences, summarise
 from fedslice.explain.web.render import asset, render
 from fedslice.policies.experiments.comparison import Comparison
 
 REPORT_FILE, _FIGURES = "report.html", "figures"
-REPORT_FILES = (REPORT_FILE, *(f"{_FIGURES}/{name}.p[nd][gf]" for name in FIGURE_NAMES))
 _LEADS = {
     "efficiency": "efficiency",
     "reward": "reward",

@@ -11,7 +11,8 @@ from fedslice.envs.traffic import device_services
 from fedslice.explain.console import run_figures
 from fedslice.explain.console.pages import Context, Fields, Page, ResultFolder
 from fedslice.explain.console.playback import Playback
-from fedslice.policies.runs import RUN_FILE, Run, read_curve
+from fedslice.policies.checkpoints import RUN_FILE
+from fedslice.policies.runs import Run, read_curve
 
 MAX_SLOTS = 2000
 MAX_DEVICE_SLOTS = 4_000_000  # the map keeps every frame that it has shown

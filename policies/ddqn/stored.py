@@ -1,6 +1,7 @@
 """A trained policy on disk: safetensors and JSON, which open without Ray and without pickle."""
 
-import json
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal, Self
@@ -8,24 +9,22 @@ from typing import Literal, Self
 import numpy as np
 import safetensors.torch
 import torch
-from pydantic import BaseModel, Field, ValidationError
+from pydantic import BaseModel, Field
 from safetensors import SafetensorError
 
 from fedslice.common.errors import UserError
-from fedslice.common.storage import atomic_path, check_format_version
+from fedslice.common.storage import local_path
 from fedslice.envs.scenario import Scenario
 from fedslice.envs.traffic import device_services
-from fedslice.policies.checkpoints import POLICY_FILE, verify_checksums, write_checksums
+from fedslice.policies.checkpoints import POLICY_FORMAT
 from fedslice.policies.ddqn.hyperparameters import Hyperparameters
 from fedslice.policies.ddqn.networks import NetworkShape, QNetworks
 from fedslice.policies.ddqn.policy import LearnedPolicy
 
-FORMAT_VERSION = 1
 _WEIGHTS_FILE = "policy.safetensors"
 
 
 class PolicyCard(BaseModel, frozen=True, validate_by_name=True, serialize_by_alias=True):
-    format_version: int = FORMAT_VERSION
     hyperparameters: Hyperparameters = Field(alias="recipe")
     shape: NetworkShape
     observation: Literal["full", "paper"]
@@ -40,20 +39,19 @@ class StoredPolicy:
 
     @classmethod
     def load(cls, folder: Path) -> Self:
+        stored = POLICY_FORMAT.read(folder, only=(_WEIGHTS_FILE,))
         try:
-            settings = json.loads((folder / POLICY_FILE).read_bytes())
-            check_format_version(dict(settings).get("format_version"), FORMAT_VERSION, folder)
-            verify_checksums(folder, only=(POLICY_FILE, _WEIGHTS_FILE))
-            weights = safetensors.torch.load_file(folder / _WEIGHTS_FILE)
-            return cls(PolicyCard.model_validate(settings), weights)
-        except UserError:
-            raise
-        except (OSError, TypeError, ValueError, ValidationError, SafetensorError) as error:
+            weights = safetensors.torch.load(stored.files[_WEIGHTS_FILE])
+            return cls(PolicyCard.model_validate(stored.description), weights)
+        except (KeyError, ValueError, SafetensorError) as error:
             raise UserError(f"{folder} is damaged: {error}") from error
 
-    def write(self, folder: Path) -> None:
-        (folder / POLICY_FILE).write_text(self.card.model_dump_json(indent=2))
-        (folder / _WEIGHTS_FILE).write_bytes(safetensors.torch.save(self.weights))
+    @contextmanager
+    def writing(self, folder: Path) -> Iterator[Path]:
+        """Store the policy, with the files that the block adds to the draft that it is given."""
+        with POLICY_FORMAT.writing(folder, self.card.model_dump(mode="json")) as draft:
+            (draft / _WEIGHTS_FILE).write_bytes(safetensors.torch.save(self.weights))
+            yield draft
 
     def for_scenario(self, scenario: Scenario) -> LearnedPolicy:
         """The policy for any layout and any number of devices.
@@ -89,14 +87,11 @@ class StoredPolicy:
         """Write that one network as a policy of its own, and as `module.safetensors` for torch."""
         networks = self.networks([self._owner(device, service)])
         card = self.card.model_copy(update={"shape": networks.shape})
-        if folder.exists() and (folder.is_file() or any(folder.iterdir())):
+        if local_path(folder).exists() and (folder.is_file() or any(folder.iterdir())):
             raise UserError(f"{folder} already exists; choose another path")
-        with atomic_path(folder) as draft:
-            draft.mkdir()
-            StoredPolicy(card, networks.state_dict()).write(draft)
+        with StoredPolicy(card, networks.state_dict()).writing(folder) as draft:
             plain = safetensors.torch.save(networks.sequential(0).state_dict())
             (draft / "module.safetensors").write_bytes(plain)
-            write_checksums(draft)
 
     def _owner(self, device: int | None, service: str | None) -> int:
         owners = self.card.shape.owners

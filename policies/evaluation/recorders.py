@@ -11,13 +11,15 @@ import pyarrow as pa
 import pyarrow.parquet
 
 from fedslice.common.arrays import FloatArray
-from fedslice.common.storage import atomic_path
+from fedslice.common.folders import FolderFormat
+from fedslice.common.storage import draft_of, writing_to
 from fedslice.common.tables import write_csv
 from fedslice.envs.traffic import device_services
 from fedslice.policies.evaluation.episodes import Step
 
 Recorder = Callable[[Step], None]
 
+_KPI_FORMAT = FolderFormat("kpis", usual_files=("slice-0.csv",))
 _ROW_GROUP_BYTES = 2**25
 
 
@@ -55,14 +57,15 @@ def trace_rows(step: Step) -> pa.RecordBatch:
 @contextmanager
 def trace_recorder(path: Path) -> Iterator[Recorder]:
     """Streams to Parquet. The file appears only if the evaluation ends well."""
-    with atomic_path(path) as draft:
+    with draft_of(path) as draft:
         writer: Any = None
         held: list[pa.RecordBatch] = []
 
         def flush() -> None:
             nonlocal writer
-            writer = writer or pyarrow.parquet.ParquetWriter(draft, held[0].schema)
-            writer.write_table(pa.Table.from_batches(held))
+            with writing_to(path):
+                writer = writer or pyarrow.parquet.ParquetWriter(draft, held[0].schema)
+                writer.write_table(pa.Table.from_batches(held))
             held.clear()
 
         def record(step: Step) -> None:
@@ -72,7 +75,8 @@ def trace_recorder(path: Path) -> Iterator[Recorder]:
 
         yield record
         flush()
-        writer.close()
+        with writing_to(path):
+            writer.close()
 
 
 def slice_kpis(step: Step) -> dict[str, Any]:
@@ -103,11 +107,11 @@ def slice_kpis(step: Step) -> dict[str, Any]:
 @contextmanager
 def kpi_recorder(folder: Path) -> Iterator[Recorder]:
     """Writes `slice-J.csv` for each slice, with a row for each slot."""
+    _KPI_FORMAT.refuse_strangers(folder)
     slots: list[dict[str, Any]] = []
     yield lambda step: slots.append(slice_kpis(step))
     columns = {name: np.stack([slot[name] for slot in slots], axis=1) for name in slots[0]}
-    for earlier in (*folder.glob("slice-[0-9].csv"), *folder.glob("slice-[0-9][0-9].csv")):
-        earlier.unlink()
-    for index in range(len(columns["slot"])):
-        table = pd.DataFrame({name: values[index] for name, values in columns.items()})
-        write_csv(table, folder / f"slice-{index}.csv")
+    with _KPI_FORMAT.writing(folder) as draft:
+        for index in range(len(columns["slot"])):
+            table = pd.DataFrame({name: values[index] for name, values in columns.items()})
+            write_csv(table, draft / f"slice-{index}.csv")

@@ -8,6 +8,7 @@ import pandas as pd
 from pydantic import Field, NonNegativeInt, PositiveInt
 
 from fedslice.common.errors import UserError, naming_key
+from fedslice.common.folders import FolderFormat
 from fedslice.common.settings import parse_assignments
 from fedslice.envs.loading import load_scenario
 from fedslice.envs.scenario import Scenario
@@ -17,6 +18,9 @@ from fedslice.policies.description import Description
 from fedslice.policies.runs import Run, plan_run
 
 PLAN_FILE, RESULTS_FILE, CURVES_FILE = "comparison.json", "results.csv", "curves.csv"
+COMPARISON_FORMAT = FolderFormat(
+    "comparison", PLAN_FILE, usual_files=(RESULTS_FILE, CURVES_FILE, "report.html")
+)
 DEFAULT_METHODS = (*METHODS, "gac", "a3", "a3-floor", "greedy")
 BOUND = "bound"
 
@@ -34,6 +38,8 @@ class Trial:
 
 class Plan(Description, frozen=True):
     """A method that learns may be a variant, such as `fdrl+gamma=0.99` or `fdrl+paper+rounds=5`."""
+
+    folder_format = COMPARISON_FORMAT
 
     kind: Literal["access-comparison"] = "access-comparison"
     scenario: Scenario
@@ -97,5 +103,5 @@ def load_comparison(folder: Path) -> Comparison:
     try:
         results, curves = (pd.read_csv(folder / name) for name in (RESULTS_FILE, CURVES_FILE))
     except (OSError, ValueError) as error:
-        raise UserError(f"{folder} is unfinished or damaged; compare with --resume") from error
+        raise UserError(f"{folder} is unfinished or damaged; compare with `resume=True`") from error
     return Comparison(plan, results, curves)

@@ -6,6 +6,8 @@ from typing import Any, Literal, Self
 from pydantic import Field, NonNegativeInt, PositiveInt, ValidationError, model_validator
 
 from fedslice.common.errors import UserError, describe_invalid, naming_key
+from fedslice.common.folders import FolderFormat
+from fedslice.common.ownership import Checksums, tune_files
 from fedslice.common.settings import read_yaml
 from fedslice.envs.loading import PRESETS, paths_from
 from fedslice.envs.scenario import Scenario
@@ -14,6 +16,22 @@ from fedslice.policies import defaults
 from fedslice.policies.assessment import prepare_scenario
 from fedslice.policies.ddqn.hyperparameters import Hyperparameters, make_hyperparameters
 from fedslice.policies.description import Description
+
+TABLE_FILE, EXPERIMENT = "trials.csv", "trials"
+
+
+class _SweepFormat(FolderFormat):
+    def own_files(self, folder: Path) -> Checksums:
+        """Tune adds and drops files as it goes, so the list alone would miss some."""
+        listed = super().own_files(folder)
+        return listed | tune_files(folder) if listed else {}
+
+
+SWEEP_FORMAT = _SweepFormat(
+    "sweep",
+    "sweep.json",
+    usual_files=(TABLE_FILE, f"{EXPERIMENT}/tuner.pkl", f"{EXPERIMENT}/trainable.pkl"),
+)
 
 
 class Dimension(Section):
@@ -42,6 +60,8 @@ class Asha(Section):
 
 
 class Sweep(Description, frozen=True, extra="forbid"):
+    folder_format = SWEEP_FORMAT
+
     kind: Literal["access-sweep"] = "access-sweep"
     scenario: Scenario
     train: dict[str, Any] = Field(default_factory=dict)  # settings that stay fixed

@@ -4,6 +4,7 @@ import logging
 import tempfile
 import time
 from collections.abc import Callable
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -14,17 +15,13 @@ from ray.rllib.utils.metrics import ENV_RUNNER_RESULTS, LEARNER_RESULTS
 
 from fedslice.common.cluster import require_resources, start_ray
 from fedslice.common.errors import UserError
-from fedslice.common.storage import atomic_path
+from fedslice.common.storage import holds_something
 from fedslice.envs import rllib as registry
-from fedslice.policies.checkpoints import (
-    POLICY_FILE,
-    find_policy_folder,
-    verify_checksums,
-    write_checksums,
-)
+from fedslice.policies.checkpoints import POLICY_FORMAT, find_policy_folder, verify_checkpoint
 from fedslice.policies.ddqn.stored import PolicyCard, StoredPolicy
 from fedslice.policies.rllib.config import FDRLConfig
 from fedslice.policies.rllib.learner import VALID, StackedLearner
+from fedslice.policies.rllib.remote import downloaded, locate, uploading
 from fedslice.policies.rllib.runner import BatchedRunner
 
 _Answer = TypeVar("_Answer")
@@ -168,26 +165,25 @@ class FDRL(Algorithm):
         super().set_state(state)
         self.device_steps = state.get("device_steps", self.device_steps)
 
-    def save_to_path(self, path: str | Path | None = None, **options: Any) -> str:
+    def save_to_path(
+        self, path: str | Path | None = None, *, filesystem: Any = None, **options: Any
+    ) -> str:
         """Write the checkpoint whole or not at all, with the stored policy in it."""
-        folder = Path(path or tempfile.mkdtemp()).absolute()
-        replaces = folder.is_dir() and any(folder.iterdir())
-        if (
-            "://" in str(path)
-            or options.get("filesystem")
-            or (replaces and not (folder / POLICY_FILE).exists())
-        ):
-            raise UserError(f"{path} must be a local folder that is new, empty or a checkpoint")
-        with atomic_path(folder, replace_folder=replaces) as draft:
-            super().save_to_path(draft, **options)
-            self.stored_policy().write(draft)
-            write_checksums(draft)
-        return str(folder)
+        remote, path = locate(path or tempfile.mkdtemp(), filesystem)
+        with uploading(remote, path) if remote else nullcontext(Path(path)) as folder:
+            if holds_something(folder) and not POLICY_FORMAT.own_files(folder):
+                raise UserError(f"{path} must be a folder that is new, empty or a checkpoint")
+            with self.stored_policy().writing(folder) as draft:
+                super().save_to_path(draft, **options)
+        return path
 
-    def restore_from_path(self, path: str | Path, *args: Any, **kwargs: Any) -> None:
-        if "component" not in kwargs:
-            path = find_policy_folder(Path(path).absolute())
-            StoredPolicy.load(path)  # refuses a newer format
-            verify_checksums(path)
-        super().restore_from_path(path, *args, **kwargs)  # type: ignore[no-untyped-call]
+    def restore_from_path(
+        self, path: str | Path, *, filesystem: Any = None, **options: Any
+    ) -> None:
+        """Restore from a checkpoint, or from the newest one of a run or a Tune trial."""
+        with downloaded(*locate(path, filesystem)) as folder:
+            if "component" not in options:
+                folder = find_policy_folder(folder)
+                verify_checkpoint(folder)
+            super().restore_from_path(folder, **options)  # type: ignore[no-untyped-call]
         self.push_weights()

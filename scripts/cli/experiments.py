@@ -142,7 +142,7 @@ def tune(
     as_json: AsJson = False,
 ) -> None:
     """Search training settings with Ray Tune, and list the best trials."""
-    from fedslice.scripts.workflows.tuning import TABLE_FILE
+    from fedslice.policies.experiments.sweep import TABLE_FILE
 
     with progress_bar("trials") as progress:
         table = fedslice.tune_access(

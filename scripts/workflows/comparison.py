@@ -2,7 +2,6 @@
 
 import re
 import tempfile
-from collections.abc import Callable
 from contextlib import chdir
 from pathlib import Path
 from typing import Any
@@ -11,19 +10,19 @@ import pandas as pd
 
 from fedslice.common.cluster import require_resources, start_ray
 from fedslice.common.errors import UserError
-from fedslice.common.storage import atomic_path
+from fedslice.common.progress import Progress
 from fedslice.common.tables import write_csv
 from fedslice.envs.randomness import Episode, Purpose
 from fedslice.envs.simulator import Simulator
-from fedslice.explain.access.report import REPORT_FILES, write_report
+from fedslice.explain.access.report import write_report
 from fedslice.policies.catalogue import open_policy, policy_class
-from fedslice.policies.checkpoints import find_policy_folder, write_checksums
+from fedslice.policies.checkpoints import CURVE_FILE, find_policy_folder
 from fedslice.policies.evaluation import Evaluation, evaluate
 from fedslice.policies.evaluation.bound import reward_bound
 from fedslice.policies.experiments.comparison import (
     BOUND,
+    COMPARISON_FORMAT,
     CURVES_FILE,
-    PLAN_FILE,
     RESULTS_FILE,
     Comparison,
     Plan,
@@ -31,10 +30,8 @@ from fedslice.policies.experiments.comparison import (
     learns,
     load_comparison,
 )
-from fedslice.policies.runs import CURVE_FILE
 from fedslice.policies.training import train
 
-_OWN_FILES = (PLAN_FILE, RESULTS_FILE, CURVES_FILE, "trials", *REPORT_FILES)
 _POINTS_ON_A_CURVE = 10
 
 
@@ -45,26 +42,28 @@ def compare(
     address: str | None = None,
     resume: bool = False,
     force: bool = False,
-    progress: Callable[[int, int], None] | None = None,
+    progress: Progress | None = None,
 ) -> Comparison:
     """Run the trials that `out` still lacks, then write the tables, the figures and the report."""
     _check(plan)
-    folders = {trial: _trial_folder(out.absolute(), trial) for trial in plan.trials()}
-    with plan.claim(out, _OWN_FILES, resume=resume, force=force) as begin:
-        if runs_trials := force or not all(folder.exists() for folder in folders.values()):
+    with plan.claim(out, resume=resume, force=force) as begin:
+        results = [f"{_trial_folder(trial)}/{RESULTS_FILE}" for trial in plan.trials()]
+        COMPARISON_FORMAT.refuse_strangers(out, results)
+        if missing := _missing_trials(plan, out) if resume else plan.trials():
             start_ray(address)
             require_resources({"CPU": 1}, "a trial")
         begin()
-        if runs_trials:
-            _run_missing(plan, folders, progress)
-        _gather(folders, out)
+        if missing:
+            _run_trials(plan, missing, out.absolute(), progress)
+        _gather(plan, out)
         comparison = load_comparison(out)
-        write_report(comparison, out)
+        with COMPARISON_FORMAT.writing(out, remove=()) as draft:
+            write_report(comparison, draft)
     return comparison
 
 
 def _check(plan: Plan) -> None:
-    for name, values in (("--methods", plan.methods), ("--devices", plan.devices)):
+    for name, values in (("`methods`", plan.methods), ("`devices`", plan.devices)):
         if len(set(values)) < len(values):
             raise UserError(f"{name} names one of them twice")
     for trial in plan.trials():
@@ -77,10 +76,16 @@ def _check(plan: Plan) -> None:
             policy_class(method)
 
 
-def _trial_folder(out: Path, trial: Trial) -> Path:
+def _trial_folder(trial: Trial) -> str:
     name = re.sub(r"[^\w.+=-]", "_", trial.method)
     part = f"seed{trial.seed}" if learns(trial.method) else f"from{trial.episodes[0]}"
-    return out / "trials" / f"{name}-{trial.devices}-{part}"
+    return f"trials/{name}-{trial.devices}-{part}"
+
+
+def _missing_trials(plan: Plan, out: Path) -> list[Trial]:
+    own = COMPARISON_FORMAT.own_files(out)
+    results = {trial: f"{_trial_folder(trial)}/{RESULTS_FILE}" for trial in plan.trials()}
+    return [trial for trial, name in results.items() if not (name in own and (out / name).exists())]
 
 
 def run_trial(plan: Plan, trial: Trial, scratch: Path) -> Path:
@@ -94,9 +99,8 @@ def run_trial(plan: Plan, trial: Trial, scratch: Path) -> Path:
         run, rounds = plan.run_of(trial)
         every = max(rounds // _POINTS_ON_A_CURVE, 1)
         train(run, scratch / "run", rounds, save_every_s=float("inf"), validate_every=every)
-        StoredPolicy.load(find_policy_folder(scratch / "run")).write(kept)
-        write_checksums(kept)
-        (scratch / "run" / CURVE_FILE).rename(kept / CURVE_FILE)
+        with StoredPolicy.load(find_policy_folder(scratch / "run")).writing(kept) as draft:
+            (scratch / "run" / CURVE_FILE).rename(draft / CURVE_FILE)
         scenario, name = run.scenario, str(kept)
 
     simulator = Simulator(scenario)
@@ -115,16 +119,12 @@ def run_trial(plan: Plan, trial: Trial, scratch: Path) -> Path:
 class _Shelf:
     """An actor beside the driver, so that trials on other nodes need no shared disk."""
 
-    def store(self, folder: Path, files: dict[str, bytes]) -> None:
-        with atomic_path(folder) as draft:
-            draft.mkdir()
-            for name, content in files.items():
-                (draft / name).write_bytes(content)
+    def store(self, plan: Plan, out: Path, files: dict[str, bytes]) -> None:
+        plan.check_inputs(out)  # a file that was edited meanwhile would mix two networks
+        COMPARISON_FORMAT.write(out, files, remove=())
 
 
-def _run_missing(
-    plan: Plan, folders: dict[Trial, Path], progress: Callable[[int, int], None] | None
-) -> None:
+def _run_trials(plan: Plan, missing: list[Trial], out: Path, progress: Progress | None) -> None:
     import ray
     from ray import tune
     from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
@@ -135,18 +135,20 @@ def _run_missing(
     shelf_class: Any = ray.remote(_Shelf)
     shelf = shelf_class.options(num_cpus=0, scheduling_strategy=here).remote()
     start = Path.cwd()
-    missing = [trial for trial, folder in folders.items() if not folder.exists()]
 
     def trainable(config: dict[str, int]) -> None:
         trial = missing[config["trial"]]
         # Tune moves to a folder of its own, where a user's policy would miss its files.
         with tempfile.TemporaryDirectory() as scratch, chdir(start if start.is_dir() else scratch):
             kept = run_trial(plan, trial, Path(scratch))
-            files = {file.name: file.read_bytes() for file in kept.iterdir()}
-        ray.get(shelf.store.remote(folders[trial], files))
+            files = {
+                f"{_trial_folder(trial)}/{file.name}": file.read_bytes() for file in kept.iterdir()
+            }
+        ray.get(shelf.store.remote(plan, out, files))
 
     def count() -> tuple[int, int]:
-        return sum(folder.exists() for folder in folders.values()), len(folders)
+        total = len(plan.trials())
+        return total - len(_missing_trials(plan, out)), total
 
     with tempfile.TemporaryDirectory() as logs:
         tuner = tune.Tuner(
@@ -163,14 +165,17 @@ def _run_missing(
                 trial = missing[result.config["trial"]]
                 raise UserError(
                     f"{trial.method} at {trial.devices} devices failed; the finished trials are "
-                    f"kept for --resume. {cause_of(result.error)}"
+                    f"kept for `resume=True`. {cause_of(result.error)}"
                 )
-    if count()[0] < len(folders):
+    if _missing_trials(plan, out):
         raise KeyboardInterrupt  # which Tune caught, to stop its trials
 
 
-def _gather(folders: dict[Trial, Path], out: Path) -> None:
+def _gather(plan: Plan, out: Path) -> None:
+    folders = {trial: out / _trial_folder(trial) for trial in plan.trials()}
+
     def stacked(name: str, trials: list[Trial]) -> pd.DataFrame:
+        COMPARISON_FORMAT.verify(out, [f"{_trial_folder(trial)}/{name}" for trial in trials])
         keys = ["method", "devices", "seed"]
         tables = [
             pd.read_csv(folders[trial] / name).assign(**{key: getattr(trial, key) for key in keys})
@@ -182,5 +187,7 @@ def _gather(folders: dict[Trial, Path], out: Path) -> None:
     bounds = stacked(RESULTS_FILE, [trial for trial in folders if trial.method == BOUND])
     results = stacked(RESULTS_FILE, [trial for trial in folders if trial.method != BOUND])
     own_bounds = results.merge(bounds, "left", on=["devices", "episode"])[BOUND].to_numpy()
-    write_csv(Evaluation(results).against(own_bounds).episodes, out / RESULTS_FILE)
-    write_csv(stacked(CURVE_FILE, [t for t in folders if learns(t.method)]), out / CURVES_FILE)
+    curves = stacked(CURVE_FILE, [trial for trial in folders if learns(trial.method)])
+    with COMPARISON_FORMAT.writing(out, remove=()) as draft:
+        write_csv(Evaluation(results).against(own_bounds).episodes, draft / RESULTS_FILE)
+        write_csv(curves, draft / CURVES_FILE)

@@ -9,15 +9,15 @@ import pandas as pd
 
 from fedslice.common.cluster import require_resources, start_ray
 from fedslice.common.errors import UserError
+from fedslice.common.progress import Progress
 from fedslice.common.tables import write_csv
 from fedslice.envs.simulator import Simulator
-from fedslice.policies.experiments.sweep import Sweep
+from fedslice.policies.experiments.sweep import EXPERIMENT, SWEEP_FORMAT, TABLE_FILE, Sweep
 from fedslice.policies.runs import plan_run
 
 if TYPE_CHECKING:
     from ray.tune import Tuner
 
-_OWN_FILES = _, TABLE_FILE, _EXPERIMENT = "sweep.json", "trials.csv", "trials"
 _ROUNDS_BETWEEN_SAVES = 5
 
 
@@ -28,28 +28,30 @@ def run_sweep(
     address: str | None = None,
     resume: bool = False,
     force: bool = False,
-    progress: Callable[[int, int], None] | None = None,
+    progress: Progress | None = None,
 ) -> pd.DataFrame:
     """A row for each trial, best first, scored on validation episodes.
 
     On a cluster of several machines, `out` must be on a disk that they share, as Tune requires.
     """
     Simulator(sweep.scenario)
-    with sweep.claim(out, _OWN_FILES, resume=resume, force=force) as begin:
+    with sweep.claim(out, resume=resume, force=force) as begin:
         start_ray(address)
         require_resources({"CPU": 1 + sweep.runners}, f"a trial with {sweep.runners} runners")
         from fedslice.scripts.workflows.tune_driver import cause_of, fit_quietly
 
         begin()
-        results = fit_quietly(_tuner(sweep, out.absolute(), progress))
+        results = fit_quietly(_tuner(sweep, out.absolute(), resume, progress))
         if results.errors:
             error = results.errors[0]
-            raise UserError(f"a trial failed; go on with --resume. {cause_of(error)}")
+            raise UserError(f"a trial failed; go on with `resume=True`. {cause_of(error)}")
         if results.num_terminated < _trial_count(sweep):
             raise KeyboardInterrupt  # which Tune caught, to save its state
+        sweep.check_inputs(out)
         table = pd.DataFrame([_row(sweep, result) for result in results])
         table = table.sort_values(["rounds", sweep.metric], ascending=False, ignore_index=True)
-        write_csv(table, out / TABLE_FILE)
+        with SWEEP_FORMAT.writing(out, remove=()) as draft:
+            write_csv(table, draft / TABLE_FILE)
     return table
 
 
@@ -84,7 +86,7 @@ def _search_space(sweep: Sweep) -> dict[str, Any]:
     return dict(config.to_dict())
 
 
-def _tuner(sweep: Sweep, out: Path, progress: Callable[[int, int], None] | None) -> "Tuner":
+def _tuner(sweep: Sweep, out: Path, resume: bool, progress: Progress | None) -> "Tuner":
     from ray import tune
     from ray.tune.schedulers import ASHAScheduler
     from ray.tune.search import BasicVariantGenerator
@@ -92,8 +94,8 @@ def _tuner(sweep: Sweep, out: Path, progress: Callable[[int, int], None] | None)
     from fedslice.policies.rllib import FDRL
     from fedslice.scripts.workflows.tune_driver import reporting
 
-    experiment = str(out / _EXPERIMENT)
-    if tune.Tuner.can_restore(experiment):
+    experiment = str(out / EXPERIMENT)
+    if resume and tune.Tuner.can_restore(experiment):
         return tune.Tuner.restore(
             experiment, FDRL, resume_errored=True, param_space=_search_space(sweep)
         )
@@ -118,7 +120,7 @@ def _tuner(sweep: Sweep, out: Path, progress: Callable[[int, int], None] | None)
             trial_dirname_creator=lambda trial: f"trial_{trial.trial_id}",
         ),
         run_config=tune.RunConfig(
-            name=_EXPERIMENT,
+            name=EXPERIMENT,
             storage_path=str(out),
             stop={"training_iteration": sweep.rounds},
             checkpoint_config=tune.CheckpointConfig(

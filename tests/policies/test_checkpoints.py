@@ -5,6 +5,7 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import pyarrow.fs
 import pytest
 import torch
 from ray.rllib.algorithms.algorithm import Algorithm
@@ -67,6 +68,18 @@ def test_saving_over_a_checkpoint_keeps_the_users_files(algorithm, tmp_path, mon
     assert Path("saved/notes.txt").read_text() == "mine"
     with pytest.raises(UserError, match="new, empty or a checkpoint"):
         algorithm.save_to_path(tmp_path)
+
+
+def test_a_checkpoint_goes_to_and_comes_from_another_file_system(algorithm, tmp_path):
+    bucket = pyarrow.fs.SubTreeFileSystem(str(tmp_path), pyarrow.fs.LocalFileSystem())
+    algorithm.save_to_path("team/saved", filesystem=bucket)
+    restored = Algorithm.from_checkpoint("team/saved", filesystem=bucket)
+    np.testing.assert_array_equal(
+        restored.learner.stack.online.rows(), algorithm.learner.stack.online.rows()
+    )
+    restored.restore_from_path((tmp_path / "team/saved").as_uri())
+    with pytest.raises(UserError, match="needs a new folder"):
+        algorithm.save_to_path("team/saved", filesystem=bucket)
 
 
 @pytest.mark.parametrize("name", ["policy.safetensors", "policy.json", "env_runner/state.pkl"])

@@ -136,7 +136,8 @@ def test_compare_takes_a_users_policy_and_resumes(fedslice, tmp_path):
         assert (tmp_path / f"c/figures/{figure}.pdf").read_bytes().startswith(b"%PDF")
     assert "Served share of broadband" in (tmp_path / "c/report.html").read_text()
 
-    (tmp_path / "other/trials").mkdir(parents=True)
+    (tmp_path / "other").mkdir()
+    (tmp_path / "other/results.csv").write_text("mine")
     assert "move it" in fedslice.error(*compare[:-1], "other", "--force", cwd=tmp_path)
 
     kept = tmp_path / "c/trials/fdrl-6-seed0/results.csv"

@@ -10,7 +10,7 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
-from fedslice.policies.checkpoints import list_checkpoints, verify_checksums
+from fedslice.policies.checkpoints import list_checkpoints, verify_checkpoint
 
 pytestmark = pytest.mark.slow
 
@@ -44,12 +44,12 @@ def test_twenty_kills_end_in_the_weights_of_an_unbroken_run(fedslice, tmp_path):
             wait_for_a_new_checkpoint(out, process)
             time.sleep(chance.uniform(0, 0.3))
             if kill % 2:
-                process.wait_for(lambda: any(out.glob(".partial-*/checkpoint_*")))
+                process.wait_for(lambda: any(out.glob(".partial-*/change/new/checkpoint_*")))
                 time.sleep(chance.uniform(0, 0.005))
             process.kill()
         killed_while_saving += any(out.glob(".partial-*"))
         for checkpoint in list_checkpoints(out):
-            verify_checksums(checkpoint)
+            verify_checkpoint(checkpoint)
     assert killed_while_saving >= 3
     assert_same_as_unbroken(fedslice, out)
     assert len(list_checkpoints(out)) == 3
