@@ -77,7 +77,7 @@ def test_a_resume_checks_the_content_of_its_inputs(key, content, tmp_path):
     moved = file.rename(tmp_path / "moved.csv")
     assert train(small_run(**{key: moved}), tmp_path / "run", 2, resume=True).rounds == 2
     moved.write_text(content.replace("400", "410"))
-    with pytest.raises(UserError, match=f"moved.csv is not the {key} that it began with"):
+    with pytest.raises(UserError, match=f"moved.csv is not the scenario.{key} that it began with"):
         train(small_run(**{key: moved}), tmp_path / "run", 3, resume=True)
 
 
