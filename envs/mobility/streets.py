@@ -1,4 +1,4 @@
-"""Movement along a grid of streets: the Manhattan model of ETSI TR 101 112, B.1.6.4.2."""
+"""Movement along a grid of streets: the Manhattan model."""
 
 import math
 from collections.abc import Iterator

@@ -13,4 +13,5 @@ radio:
   tilt_deg: 12
   indoor_share: 0.8
   own_variation_db: 0
+  redraw_place: true
 mobility: {model: still, clearance_m: 35}

@@ -22,6 +22,7 @@ class Radio(Section):
     # For uma and umi.
     carrier_ghz: float = Field(3.5, ge=0.5, le=100)
     own_variation_db: float = Field(2, ge=0, le=30)  # each device's, on top of the place's channel
+    redraw_place: bool = False  # new fields in each episode, as in the drops of a calibration
     indoor_share: Share = 0
     antenna_elements: int = Field(10, ge=1, le=64)  # in a sector's column
     tilt_deg: float = Field(12, ge=-30, le=60)  # below the horizon

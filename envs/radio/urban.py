@@ -24,6 +24,7 @@ from fedslice.envs.scenario import Scenario
 from fedslice.envs.sites.layout import Layout
 
 _SIGHT_DECORRELATION_M = 50.0  # table 7.6.3.1-2
+_FAR_M = 1e6
 
 # All that depends on distance and height alone is worked out once, since logarithms would take
 # most of a slot's time. The rows lie evenly in the root of the distance, which reaches 400 km.
@@ -53,19 +54,26 @@ class UrbanChannel(Channel):
 
     def start(self, draws: Draws) -> LinkLoss:
         radio, devices = self.scenario.radio, self.scenario.devices
+        # Fields that are read far from here are as good as new ones.
+        shift_m = _FAR_M * draws.uniform(1, 2) if radio.redraw_place else 0
         surroundings = draw_surroundings(radio, devices, draws)
         links = (devices, len(self.layout.sites_m))
         own = PathShadowing(links, max(self._model.decorrelation_m), draws)
 
         def loss_db(position_m: FloatArray, moved_m: FloatArray) -> FloatArray:
             own_db = radio.own_variation_db * own.advance(moved_m).reshape(-1, links[1])
-            found_db = self._loss_db(position_m.reshape(-1, 2), surroundings, own_db)
+            in_fields_m = (position_m + shift_m).reshape(-1, 2)
+            found_db = self._loss_db(position_m.reshape(-1, 2), in_fields_m, surroundings, own_db)
             return found_db.reshape(*moved_m.shape, -1)
 
         return loss_db
 
     def _loss_db(
-        self, position_m: FloatArray, surroundings: Surroundings, own_db: FloatArray
+        self,
+        position_m: FloatArray,
+        in_fields_m: FloatArray,
+        surroundings: Surroundings,
+        own_db: FloatArray,
     ) -> FloatArray:
         east_m, north_m = offsets_m(position_m, self.layout)
         clear_db, blocked_db, depression_deg, margin = _look_up(
@@ -74,10 +82,10 @@ class UrbanChannel(Channel):
         outdoors = surroundings.floor == OUTDOORS
         spread_db = np.where(outdoors[:, None], self._model.shadowing_db, INDOOR_SHADOWING_DB)
         spread_db = spread_db.astype(np.float32)
-        clear_db += spread_db[:, :1] * self._clear.at(position_m)
-        blocked_db += spread_db[:, 1:] * self._blocked.at(position_m)
+        clear_db += spread_db[:, :1] * self._clear.at(in_fields_m)
+        blocked_db += spread_db[:, 1:] * self._blocked.at(in_fields_m)
         wavelength_m = LIGHT_MPS / (self.scenario.radio.carrier_ghz * 1e9)
-        sight = _soft_sight(math.sqrt(20 / wavelength_m) * (margin + self._sight.at(position_m)))
+        sight = _soft_sight(math.sqrt(20 / wavelength_m) * (margin + self._sight.at(in_fields_m)))
         site_db: FloatArray = blocked_db + sight * (clear_db - blocked_db)
         site_db += own_db + surroundings.penetration_db[:, None]
         if self.layout.sectors == 1:
