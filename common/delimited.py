@@ -1,23 +1,31 @@
 """Finding the table in a text file: its separator, its header and the rows below it."""
 
+import codecs
+import contextlib
 import csv
 import io
 import itertools
+import re
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.csv
 
 from fedslice.common.errors import UserError
-from fedslice.common.quantities import is_quantity
+from fedslice.common.quantities import is_empty, is_quantity
 
 MAX_COLUMNS = 2000
+DATE = r"\d{4}[-./]\d\d?[-./]\d\d?|\d\d?[-./]\d\d?[-./]\d{4}"
 
-# A comma or a space also occurs inside cells, so the rarer separators are tried first.
-_SEPARATORS = ("\t", ";", "|", ",", " ")
+_ALIGNED = "  "  # any run of spaces, as kubectl prints its tables
+
+# A comma or a space also occurs inside cells, so where all else is equal the rarer one is taken.
+_SEPARATORS = ("\t", ";", "|", ",", " ", _ALIGNED)
 _SAMPLE_ROWS = 200
 _SAMPLE_BYTES = 1 << 22
 
@@ -25,28 +33,57 @@ _SAMPLE_BYTES = 1 << 22
 @dataclass(frozen=True)
 class _Layout:
     separator: str
-    header: list[str]
+    header: list[str]  # without the empty names at its end
     header_row: int  # counted from 1, as a spreadsheet does
-    width: int  # cells in a row of data, which a trailing separator makes one more than the names
+    body_start: int  # in characters
+    width: int  # cells in most rows, which a trailing separator makes one more than the names
+    sample: list[list[str]]  # the first rows below the header
+
+    def fits(self, cells: list[str]) -> bool:
+        """Whether cells surely stand under their names, with or without a last separator."""
+        names = len(self.header)
+        if len(cells) == names < self.width:
+            return bool(cells[-1].strip())
+        return len(cells) >= names and not "".join(cells[names:]).strip()
+
+    def merit(self) -> tuple[bool | int, ...]:
+        """Larger for the separator that makes more of a table of the file."""
+        misfits = sum(not self.fits(cells) for cells in self.sample)
+        return (
+            len(self.header) > 1,
+            _count_names(self.header) > sum(map(is_quantity, self.header)),
+            2 * misfits < len(self.sample),
+            sum(is_quantity(cell) for cells in self.sample[:20] for cell in cells),
+            self.separator not in (" ", _ALIGNED),
+            misfits == 0,
+            -self.header_row,
+        )
 
 
-def read_delimited(content: bytes, source: str) -> tuple[pd.DataFrame, str]:
-    """The cells below the header as text, indexed by row number, and the separator."""
+def read_delimited(content: bytes, source: str, confidential: bool) -> tuple[pd.DataFrame, str]:
+    """The cells below the header as written, indexed by row number, and the separator."""
+    content = content.removeprefix(codecs.BOM_UTF8)
     try:
-        text = content.decode("utf-8-sig")
-    except UnicodeDecodeError as error:
-        raise UserError(f"{source} is not UTF-8 text; save it as CSV in UTF-8") from error
-    try:
-        layout = _find_layout(text[:_SAMPLE_BYTES], source)
-        return _read_rows(content, layout, source), layout.separator
-    except (csv.Error, pa.ArrowInvalid) as error:
-        raise UserError(f"{source} cannot be read as a table: {error}") from error
+        text = content.decode()
+    except UnicodeDecodeError:
+        text = "\0"
+    if "\0" in text[:_SAMPLE_BYTES]:
+        raise UserError(f"{source} is not UTF-8 text; save it as CSV in UTF-8")
+    layout = _find_layout(text[:_SAMPLE_BYTES], source)
+    body = pa.py_buffer(content).slice(len(text[: layout.body_start].encode()))
+    frame = _read_regular_rows(body, layout)
+    if frame is None:
+        rows = list(_checked_rows(text[layout.body_start :], layout, source, confidential))
+        frame = pd.DataFrame(rows, columns=range(len(layout.header)), dtype="str")
+    frame.index += layout.header_row + 1
+    frame.columns = pd.Index(layout.header)
+    return _without_empty_rows(frame), layout.separator
 
 
 def _find_layout(sample: str, source: str) -> _Layout:
-    layouts = (_layout_under(separator, sample) for separator in _SEPARATORS)
-    layout = next((each for each in layouts if each and each.width > 1), None)
-    layout = layout or _layout_under(",", sample)
+    present = [each for each in _SEPARATORS if each in sample or each in "\t,"]
+    layouts = filter(None, (_layout_under(separator, sample) for separator in present))
+    layout = max(layouts, key=_Layout.merit, default=None)
     if layout is None:
         problem = "has no header row of column names" if sample.strip() else "is empty"
         raise UserError(f"{source} {problem}")
@@ -55,72 +92,114 @@ def _find_layout(sample: str, source: str) -> _Layout:
     return layout
 
 
+def _split(stream: io.StringIO, separator: str, strict: bool = False) -> Iterator[list[str]]:
+    aligned = separator == _ALIGNED
+    return csv.reader(stream, delimiter=separator[0], skipinitialspace=aligned, strict=strict)
+
+
 def _layout_under(separator: str, sample: str) -> _Layout | None:
     """The header is the first row with the most names. Titles and notes above it have fewer."""
-    reader = csv.reader(io.StringIO(sample, newline=""), delimiter=separator)
-    rows = {
-        number: [cell.strip() for cell in cells]
-        for number, cells in enumerate(itertools.islice(reader, _SAMPLE_ROWS), start=1)
-        if "".join(cells).strip()
-    }
+    stream = io.StringIO(sample, newline="")
+    rows, ends = {}, {}
+    with contextlib.suppress(csv.Error):  # reading the rows will say which one is at fault
+        for number, cells in enumerate(
+            itertools.islice(_split(stream, separator), _SAMPLE_ROWS), 1
+        ):
+            if "".join(cells).strip():
+                rows[number], ends[number] = [cell.strip() for cell in cells], stream.tell()
     if not rows:
         return None
     # From the end, so that in a file of few rows the data outvotes a title.
     width = Counter(map(len, reversed(rows.values()))).most_common(1)[0][0]
 
-    def names(number: int) -> int:
-        fits = not any(rows[number][width:]) or separator != " "
-        return len({cell for cell in rows[number] if cell and not is_quantity(cell)}) * fits
+    def rank(number: int) -> tuple[bool, int]:
+        cells = rows[number]
+        if separator in (" ", _ALIGNED) and any(cells[width:]):
+            return False, 0  # a title has many words
+        names = _count_names(cells)
+        return 2 * names > width and not any(map(is_quantity, cells)), names
 
-    header_row = max(rows, key=names)
+    header_row = max(rows, key=rank)
     header = rows[header_row]
-    if names(header_row) == 0 or (width > 1 and len(header) == 1):
+    if not rank(header_row)[1] or (width > 1 and len(header) == 1):
         return None
-    named = max(position for position, name in enumerate(header, start=1) if name)
-    if width > 1:
-        width = max(width, named)
-    return _Layout(separator, header[:width], header_row, width)
+    below = [cells for number, cells in rows.items() if number > header_row]
+    # A last column with no name is kept if it has cells.
+    while not any(any(cells[len(header) - 1 : len(header)]) for cells in (header, *below)):
+        header = header[:-1]
+    if separator == " " and "" in header[1:]:
+        return None
+    return _Layout(separator, header, header_row, ends[header_row], max(width, len(header)), below)
 
 
-def _read_rows(content: bytes, layout: _Layout, source: str) -> pd.DataFrame:
-    irregular = []
+def _count_names(cells: list[str]) -> int:
+    return sum(
+        not (is_empty(cell) or is_quantity(cell) or re.match(DATE, cell)) for cell in set(cells)
+    )
 
-    def skip_if_blank(row: pyarrow.csv.InvalidRow) -> str:
-        irregular.append(row)
-        return "error" if row.text.replace(layout.separator, "").strip() else "skip"
 
+def _read_regular_rows(body: pa.Buffer, layout: _Layout) -> pd.DataFrame | None:
+    """The fast way, for a file whose rows are all alike and whose quotes are in order."""
+    if layout.separator == _ALIGNED or not _quotes_are_closed(body, layout.separator):
+        return None
     positions = [str(position) for position in range(layout.width)]
     try:
         cells = pyarrow.csv.read_csv(
-            pa.BufferReader(content if content.endswith(b"\n") else content + b"\n"),
-            pyarrow.csv.ReadOptions(
-                use_threads=False, skip_rows=layout.header_row, column_names=positions
-            ),
+            pa.BufferReader(body),
+            pyarrow.csv.ReadOptions(use_threads=False, column_names=positions),
             pyarrow.csv.ParseOptions(
-                delimiter=layout.separator,
-                newlines_in_values=True,
-                ignore_empty_lines=False,
-                invalid_row_handler=skip_if_blank,
+                delimiter=layout.separator, newlines_in_values=True, ignore_empty_lines=False
             ),
             pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(positions, pa.string())),
         )
-    except pa.ArrowInvalid as error:
-        if not irregular:
-            raise
-        row = irregular[-1]
-        raise UserError(
-            f"{source}, row {row.number}: expected {layout.width} cells and found "
-            f"{row.actual_columns}: {row.text[:80]!r}"
-        ) from error
+    except pa.ArrowInvalid:
+        return None
+    frame: pd.DataFrame = cells.to_pandas()
+    names = len(layout.header)
+    if any((frame[spare].str.strip() != "").any() for spare in positions[names:]):
+        return None
+    return frame.iloc[:, :names]
 
-    frame: pd.DataFrame = cells.to_pandas().apply(lambda column: column.str.strip())
-    numbers = layout.header_row + 1 + np.arange(len(frame) + len(irregular))
-    frame.index = pd.Index(numbers[~np.isin(numbers, [row.number for row in irregular])])
-    frame.columns = pd.Index(layout.header + [""] * (layout.width - len(layout.header)))
-    filled = (frame != "").to_numpy(dtype=bool)
-    if len(overfull := np.flatnonzero(filled[:, len(layout.header) :].any(axis=1))):
+
+def _quotes_are_closed(body: pa.Buffer, separator: str) -> bool:
+    """Arrow would take all that follows an open quote for one cell, and say nothing."""
+    if not (np.frombuffer(body, np.uint8) == ord('"')).any():
+        return True
+    ends = rf"{separator}\r\n"
+    cell = rf'(?:"(?:[^"]|"")*" *|[^"{ends}][^{ends}]*)?'
+    whole = pa.array([body.to_pybytes()], pa.large_binary())
+    return bool(pc.match_substring_regex(whole, rf"\A{cell}(?:[{ends}]{cell})*\z")[0].as_py())
+
+
+def _checked_rows(
+    body: str, layout: _Layout, source: str, confidential: bool
+) -> Iterator[list[str]]:
+    """Row by row, so that one that is malformed can be named."""
+    names, number = len(layout.header), layout.header_row
+    try:
+        for cells in _split(io.StringIO(body, newline=""), layout.separator, strict=True):
+            number += 1
+            if not "".join(cells).strip():
+                yield [""] * names
+            elif layout.fits(cells):
+                yield cells[:names]
+            else:
+                expected = layout.width if len(cells) == names else names
+                quoted = "" if confidential else f": {layout.separator.join(cells)[:80]!r}"
+                raise UserError(
+                    f"{source}, row {number}: expected {expected} cells and found "
+                    f"{len(cells)}{quoted}"
+                )
+    except csv.Error:
         raise UserError(
-            f"{source}, row {frame.index[overfull[0]]}: it has more cells than the header has names"
-        )
-    columns = np.flatnonzero(filled.any(axis=0) | (frame.columns != ""))
-    return frame.iloc[np.flatnonzero(filled.any(axis=1)), columns]
+            f"{source}, row {number + 1}: a cell starts with a quote and does not end with one"
+        ) from None
+
+
+def _without_empty_rows(frame: pd.DataFrame) -> pd.DataFrame:
+    empty = np.arange(len(frame))
+    for _, cells in frame.items():
+        empty = empty[(cells.iloc[empty].str.strip() == "").to_numpy()]
+        if len(empty) == 0:
+            return frame
+    return frame.drop(index=frame.index[empty])

@@ -1,80 +1,105 @@
-"""Numbers as people write them: 0,5 and 1,234.5, and Kubernetes' sizes 256M, 4Gi and 500m."""
+"""Numbers as people write them: 0,5 and 1,234.5, with a suffix as in 4Gi, 500m and 20 ms."""
 
 import math
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from typing import Literal
+from fractions import Fraction
+from typing import Literal, TypeVar
 
-from fedslice.common.errors import UserError
+from fedslice.common.arrays import FloatArray
+from fedslice.common.units import CellError, is_suffix, suffix_ratio
 
 DecimalMark = Literal[".", ","]
-Suffix = Literal["", "MiB", "milli"]
 
-_EMPTY = {"", "na", "n/a", "#n/a", "nan", "none", "null"}
-_MIB = {"K": 2.0**-10, "M": 1.0, "G": 2.0**10, "T": 2.0**20}
+#: The decimal mark to go by where a number such as 1.234 or 1,234 fits both, under its separator.
+Marks = Mapping[str, DecimalMark]
+
+POINTS: Marks = {".": "."}
+EMPTY_CELLS = (
+    "",
+    "-",
+    "\N{EN DASH}",
+    "\N{EM DASH}",
+    "na",
+    "n/a",
+    "#n/a",
+    "nan",
+    "none",
+    "null",
+    "undefined",
+)
+
+Number = TypeVar("Number", float, FloatArray)
+
 _QUANTITY = re.compile(
-    r"(?P<digits>[+-]?[\d.,][\d., ]*?)(?P<exponent>[eE][+-]?\d+)? ?"
-    r"(?:(?P<size>[KMGT](?:i?B?|b)|[kmgt](?:i|i?[bB]))|(?P<milli>m))?"
+    r"(?P<digits>[+-]?[\d.,](?:[\d.,' ]*[\d.,])?)(?P<exponent>[eE][+-]?\d+)?"
+    r"(?P<space> ?)(?P<suffix>\D*)"
 )
 _DIGITS: dict[DecimalMark, re.Pattern[str]] = {
-    ".": re.compile(r"[+-]?(?:(?:\d+|[1-9]\d{0,2}(?:[, ]\d{3})+)(?:\.\d*)?|\.\d+)"),
-    ",": re.compile(r"[+-]?(?:(?:\d+|[1-9]\d{0,2}(?:[. ]\d{3})+)(?:,\d*)?|,\d+)"),
+    ".": re.compile(r"[+-]?(?:(?:\d+|[1-9]\d{0,2}(?:[,' ]\d{3})+)(?:\.\d*)?|\.\d+)"),
+    ",": re.compile(r"[+-]?(?:(?:\d+|[1-9]\d{0,2}(?:[.' ]\d{3})+)(?:,\d*)?|,\d+)"),
 }
+_TYPOGRAPHIC = str.maketrans({"\N{MINUS SIGN}": "-", "\N{RIGHT SINGLE QUOTATION MARK}": "'"})
 _LONGEST = 100
 
 
 @dataclass(frozen=True)
 class Quantity:
-    """A value, in MiB if it was written as a size. NaN stands for an empty cell."""
+    """A number and what follows it. NaN stands for an empty cell."""
 
     value: float
-    suffix: Suffix = ""
+    suffix: str = ""
 
 
-def parse_quantity(text: str) -> float:
-    """One number or size, as typed in an option or a form."""
-    value = read_quantity(text, infer_decimal_mark([text]) or (None if "," in text else ".")).value
-    if math.isnan(value):
-        raise UserError(f"{text!r} is not a number")
-    return value
-
-
-def read_quantity(text: str, mark: DecimalMark | None) -> Quantity:
-    """Read one cell. Without a known decimal mark, 1.234 and 1,234 are refused as ambiguous."""
-    if text.strip().casefold() in _EMPTY:
+def read_quantity(text: str, marks: Marks = POINTS, mark: DecimalMark | None = None) -> Quantity:
+    """Read one cell, under its column's decimal `mark` if that is known, or raise `CellError`."""
+    if is_empty(text):
         return Quantity(math.nan)
     found = _match(text)
     readings = _readings(found["digits"]) if found else {}
     if not found or not readings:
         infinite = text.strip().lstrip("+-").casefold() in ("inf", "infinity", "∞")
-        raise UserError(f"{text[:_LONGEST]!r} is {'infinite' if infinite else 'not a number'}")
+        raise CellError("is infinite" if infinite else "is not a number")
     if mark is None and len(set(readings.values())) > 1:
-        raise UserError(
-            f"{text!r} may mean {' or '.join(readings.values())}; "
-            "write it with a decimal point and no thousands separator, in a comma-separated file"
-        )
+        mark = marks.get("," if "," in text else ".")
+        if mark is None:
+            raise CellError(
+                "may hold a decimal mark or a thousands separator; write it with a decimal point "
+                "and no thousands separator, in a comma-separated file"
+            )
     if mark is not None and mark not in readings:
-        raise UserError(f"{text!r} is not a number where the decimal mark is '{mark}'")
+        raise CellError(f"is not a number where the decimal mark is '{mark}'")
 
     digits = readings[mark] if mark else next(iter(readings.values()))
     value = float(digits + (found["exponent"] or ""))
     if math.isinf(value):
-        raise UserError(f"{text!r} is infinite")
-    if found["size"]:
-        return Quantity(value * _MIB[found["size"][0].upper()], "MiB")
-    return Quantity(value / 1000, "milli") if found["milli"] else Quantity(value)
+        raise CellError("is infinite")
+    # Kubernetes writes its thousandths with no space.
+    return Quantity(
+        value, "metres" if found.group("space", "suffix") == (" ", "m") else found["suffix"]
+    )
 
 
-def infer_decimal_mark(cells: Iterable[str]) -> DecimalMark | None:
-    """The mark that most of the cells leave no doubt about, if any does."""
+def scaled(value: Number, ratio: Fraction) -> Number:
+    """Divides last, so that 20 ms is exactly the 0.02 s that one would type."""
+    return value * float(ratio.numerator) / float(ratio.denominator)
+
+
+def decimal_marks_in(cells: Iterable[str]) -> Counter[DecimalMark]:
+    """For each decimal mark, how many of the cells fit only that one."""
     votes: Counter[DecimalMark] = Counter()
     for cell in cells:
-        if (found := _match(cell)) and len(readings := _readings(found["digits"])) == 1:
-            votes.update(readings.keys())
-    return votes.most_common(1)[0][0] if votes else None
+        has_mark = "." in cell or "," in cell
+        if has_mark and (found := _match(cell)) and len(fits := _readings(found["digits"])) == 1:
+            votes.update(fits.keys())
+    return votes
+
+
+def is_empty(text: str) -> bool:
+    return text.strip().casefold() in EMPTY_CELLS
 
 
 def is_quantity(text: str) -> bool:
@@ -85,8 +110,10 @@ def is_quantity(text: str) -> bool:
 def _match(text: str) -> re.Match[str] | None:
     if len(text) > _LONGEST:
         return None
-    plain = unicodedata.normalize("NFKC", text).replace("\N{MINUS SIGN}", "-")
-    return _QUANTITY.fullmatch(plain.strip())
+    if not text.isascii():
+        text = unicodedata.normalize("NFKC", text).translate(_TYPOGRAPHIC)
+    found = _QUANTITY.fullmatch(text.strip())
+    return found if found and (not found["suffix"] or is_suffix(found["suffix"])) else None
 
 
 def _readings(digits: str) -> dict[DecimalMark, str]:
@@ -96,3 +123,11 @@ def _readings(digits: str) -> dict[DecimalMark, str]:
         for mark, pattern in _DIGITS.items()
         if pattern.fullmatch(digits)
     }
+
+
+def parse_quantity(text: str) -> float:
+    """One number, or a size in MiB."""
+    quantity = read_quantity(text)
+    if not quantity.suffix:
+        return quantity.value
+    return scaled(quantity.value, suffix_ratio(quantity.suffix, "", "", binary_sizes=True))

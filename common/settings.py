@@ -1,6 +1,7 @@
 """Settings as users write them: YAML files, and KEY=VALUE overrides with dotted keys."""
 
 import copy
+import re
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
@@ -17,18 +18,32 @@ def read_yaml(path: Path) -> dict[str, Any]:
         if path.stat().st_size > MAX_SETTINGS_BYTES:
             raise UserError(f"{path} is over the limit of {MAX_SETTINGS_BYTES >> 20} MiB")
         with path.open("rb") as file:
-            settings = yaml.load(file, _UniqueKeyLoader)
-    except (OSError, yaml.YAMLError) as error:
+            settings = yaml.load(file, _Loader)
+    except (OSError, yaml.YAMLError, RecursionError) as error:
         raise UserError(f"cannot read {path}: {error}") from error
     if not isinstance(settings, dict):
         raise UserError(f"{path} should hold lines of the form `key: value`")
     return settings
 
 
-class _UniqueKeyLoader(yaml.SafeLoader):
-    """PyYAML would silently keep the last of two equal keys."""
+class _Loader(yaml.SafeLoader):
+    """YAML as people mean it, where PyYAML would silently read something else."""
+
+    def construct_object(self, node: yaml.Node, deep: bool = False) -> Any:
+        """050 is fifty and not octal; 1:30 is not in base 60, and stays text as a date does."""
+        kind = node.tag.rpartition(":")[2]
+        try:
+            if kind == "timestamp" or (kind in ("int", "float") and ":" in node.value):
+                return node.value
+            if kind == "int" and re.fullmatch(r"[+-]?[\d_]+", node.value):
+                return int(node.value)
+            return super().construct_object(node, deep)
+        except (ValueError, KeyError, TypeError) as error:
+            problem = f"this is no {kind}"
+            raise yaml.MarkedYAMLError(None, None, problem, node.start_mark) from error
 
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+        """Of two equal keys, the last would win."""
         seen = set()
         for key, _ in node.value:
             if str(key.value) in seen:
@@ -39,6 +54,13 @@ class _UniqueKeyLoader(yaml.SafeLoader):
         return super().construct_mapping(node, deep)
 
 
+# PyYAML takes 1e-3 and 09 for text.
+_Loader.add_implicit_resolver("tag:yaml.org,2002:int", re.compile(r"[+-]?\d+$"), "+-0")
+_Loader.add_implicit_resolver(
+    "tag:yaml.org,2002:float", re.compile(r"[+-]?(\d+\.?\d*|\.\d+)[eE][+-]?\d+$"), "+-.0123456789"
+)
+
+
 def parse_assignments(assignments: Iterable[str]) -> dict[str, Any]:
     """Turn `["devices=100", "area_m=[500, 500]"]` into a mapping. Values are YAML."""
     settings = {}
@@ -47,8 +69,8 @@ def parse_assignments(assignments: Iterable[str]) -> dict[str, Any]:
         if not equals:
             raise UserError(f"'{assignment}' should have the form KEY=VALUE")
         try:
-            settings[key.strip()] = yaml.safe_load(value)
-        except yaml.YAMLError as error:
+            settings[key.strip()] = yaml.load(value, _Loader)
+        except (yaml.YAMLError, RecursionError) as error:
             raise UserError(f"cannot read the value in '{assignment}'") from error
     return settings
 

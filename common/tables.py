@@ -2,10 +2,12 @@
 
 import csv
 import difflib
+import gzip
 import io
 import re
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -15,33 +17,46 @@ import pyarrow as pa
 import pyarrow.csv
 import pyarrow.parquet
 
-from fedslice.common.arrays import FloatArray
-from fedslice.common.delimited import MAX_COLUMNS, read_delimited
+from fedslice.common import table_formats, units
+from fedslice.common.arrays import FloatArray, IntArray
+from fedslice.common.cells import are_empty, as_moments, as_plain_numbers, as_text
+from fedslice.common.delimited import DATE, read_delimited
 from fedslice.common.errors import UserError
+from fedslice.common.progress import note
 from fedslice.common.quantities import (
+    POINTS,
     DecimalMark,
-    infer_decimal_mark,
+    Marks,
+    Quantity,
+    decimal_marks_in,
     is_quantity,
     read_quantity,
+    scaled,
 )
 from fedslice.common.storage import atomic_path
 
-MAX_BYTES = 2 * 2**30
-MAX_CELLS = 500_000_000
+MAX_BYTES = table_formats.MAX_BYTES
 
 _SAMPLE_CELLS = 5000
+_SAMPLE_ROWS = 200
 _SUMMARY_LABELS = {"total", "totals", "grand total", "sum", "average"}
+_GENERATION = re.compile(r"[2-6](\.5)?G")
+_IP_ADDRESS = re.compile(r"\d+(\.\d+){3}")
 _FORMULA = r"[=+\-@\t\r]"
-_PLAIN_NUMBER = r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?"
+_NO_FORMULA = r"-|[+-][\d.,]+([eE][+-]?\d+)?( ?(%|dBm?|[nuµm]?s|m))?"
 
 
 @dataclass(frozen=True)
 class Table:
-    """A file's cells under its header. The frame's index holds each row's number in the file."""
+    """A file's cells under its header. The frame's index holds each row's number in the file.
+
+    No message about a `confidential` table quotes a cell of it.
+    """
 
     source: str
     frame: pd.DataFrame
-    decimal_mark: DecimalMark | None = "."
+    marks: Marks = field(default_factory=lambda: POINTS)
+    confidential: bool = False
 
     def __len__(self) -> int:
         return len(self.frame)
@@ -55,108 +70,176 @@ class Table:
         row = f"{self.source}, row {self.frame.index[position]}"
         return row if column is None else f"{row}, column '{column}'"
 
+    def mistake(self, position: int, name: str, problem: object) -> UserError:
+        """The error for a cell, with `problem` as the words that follow its text."""
+        cell = "the cell" if self.confidential else repr(self.text(name).iloc[position][:100])
+        return UserError(f"{self.locate(position, self.find(name))}: {cell} {problem}")
+
     def find(self, name: str) -> str:
         """The file's own spelling of a column's name."""
-        found = match_column(name, self.columns)
-        if found is not None:
-            return found
-        if (alike := sum(name_key(each) == name_key(name) for each in self.columns)) > 1:
-            raise UserError(f"{self.source} has {alike} columns named '{name}'")
+        found = _matches(name, self.columns)
+        if len(found) == 1:
+            return found[0]
+        if found:
+            raise UserError(f"{self.source} has {len(found)} columns named '{name}'")
+        if self.confidential:  # in a file with no header, the names are a row's cells
+            raise UserError(f"{self.source} has no column '{name}', or no header row")
         close = difflib.get_close_matches(name, self.columns, n=1)
         listed = ", ".join(self.columns[:30])
         hint = f"did you mean '{close[0]}'?" if close else f"its columns are {listed}"
         raise UserError(f"{self.source} has no column '{name}'; {hint}")
 
     def text(self, name: str) -> "pd.Series[str]":
-        return self.frame[self.find(name)].astype("str").fillna("")
+        """A column's cells without the spaces around them, and "" for missing ones."""
+        return as_text(self.frame[self.find(name)]).str.strip()
 
-    def numbers(self, name: str) -> FloatArray:
-        """A column as finite numbers, with sizes in MiB and NaN for empty cells."""
+    def numbers(
+        self, name: str, unit: str | None = None, *, scale: float = 1.0, binary_sizes: bool = False
+    ) -> FloatArray:
+        """Read a column as finite numbers.
+
+        Parameters
+        ----------
+        name
+            The column, in any letter case and punctuation.
+        unit
+            The unit to convert to. By default the column's own, which for sizes is MiB.
+        scale
+            What brings a number into `unit` if neither it nor the column's name has one.
+        binary_sizes
+            Read `M` and `MB` as `Mi`, and so on.
+
+        Returns
+        -------
+        ndarray of shape (rows,)
+            With NaN for empty cells.
+
+        Raises
+        ------
+        UserError
+            If there is no such column, or a cell is no number or has a unit of another kind.
+        """
         name = self.find(name)
-        plain = self._read_plain(name)
-        return self._read_each(name) if plain is None else plain
+        plain = as_plain_numbers(self.frame[name], self.marks)
+        if plain is not None:
+            return (
+                plain if unit is None else self._converted(plain, name, unit, scale, binary_sizes)
+            )
+
+        codes, quantities = self._quantities(name)
+        unit = self._unit_of(name, codes, quantities) if unit is None else unit
+        values = np.array([quantity.value for quantity in quantities])
+        suffixes = np.array([quantity.suffix for quantity in quantities])
+        for suffix in dict.fromkeys(suffixes[~np.isnan(values)].tolist()):
+            alike = suffixes == suffix
+            if not suffix:
+                values[alike] = self._converted(values[alike], name, unit, scale, binary_sizes)
+                continue
+            try:
+                ratio = units.suffix_ratio(suffix, unit, name, binary_sizes=binary_sizes)
+            except units.CellError as problem:
+                raise self.mistake(int(alike[codes].argmax()), name, problem) from None
+            values[alike] = scaled(values[alike], ratio)
+        return np.take(values, codes)
+
+    def unit(self, name: str) -> str:
+        """MiB for cells that are sizes; else the unit in the name, as in `delay(ms)`, or theirs."""
+        name = self.find(name)
+        if as_plain_numbers(self.frame[name], self.marks) is not None:
+            return units.split_unit(name)[1]
+        return self._unit_of(name, *self._quantities(name))
 
     def times(self, name: str) -> FloatArray:
-        """A column's own numbers, or its ISO 8601 times as seconds since the earliest."""
+        """A column's own numbers, or its dates and times as seconds since the earliest."""
         if self.holds_numbers(name):
             return self.numbers(name)
         cells = self.text(name)
-        moments = pd.to_datetime(cells, format="ISO8601", utc=True, errors="coerce")
-        for row in np.flatnonzero(moments.isna() & (cells != "")):
-            raise UserError(
-                f"{self.locate(int(row), name)}: {cells.iloc[row]!r} is neither a number "
-                "nor a time of the form 2024-03-31 14:05:09"
-            )
+        moments = as_moments(cells)
+        if (unread := (moments.isna() & ~are_empty(cells)).to_numpy()).any():
+            problem = "is neither a number nor a time of the form 2024-03-31 14:05:09"
+            raise self.mistake(int(unread.argmax()), name, problem)
         return (moments - moments.min()).dt.total_seconds().to_numpy(float)
 
     def holds_numbers(self, name: str) -> bool:
         """Whether most of the filled cells are numbers, so that the others count as mistakes."""
-        cells = self.text(name)
-        sample = cells[cells != ""].iloc[:200]
-        return 2 * sum(map(is_quantity, sample)) > len(sample)
+        sample = self._sample(name)
+        numbers = list(filter(is_quantity, sample))
+        if all(map(_GENERATION.fullmatch, numbers)) and not units.names_a_size(name):
+            return False  # 4G and 5G
+        return 2 * len(numbers) > len(sample)
 
     def holds_text(self, name: str) -> bool:
         """Whether some cells are filled, and most of those are not numbers."""
-        return not self.holds_numbers(name) and bool((self.text(name) != "").any())
+        return bool(self._sample(name)) and not self.holds_numbers(name)
 
     def holds_dates(self, name: str) -> bool:
-        return bool(self.text(name).iloc[:200].str.match(r"\d{4}[-./]\d\d[-./]\d\d").any())
+        return any(re.match(DATE, cell) for cell in self._sample(name))
 
-    def unit(self, name: str) -> str:
-        """MiB for a column of sizes, else what its name gives in brackets, as in `delay(ms)`."""
-        cells = self.text(name)
-        if cells.iloc[:200].str.fullmatch(r"[\d.,]+ ?([KMGT]i?[Bb]?|[kmgt](i|i?[bB]))").any():
-            return "MiB"
-        bracketed = re.search(r"[(\[]([^()\[\]]+)[)\]]$", self.find(name))
-        return bracketed[1] if bracketed else ""
-
-    def with_decimal_points(self) -> pd.DataFrame:
-        """The cells, fit to stand in a comma-separated file beside numbers of our own."""
+    def with_decimal_points(self, names: Iterable[str] = ()) -> pd.DataFrame:
+        """The cells, with the numbers in these columns fit to stand in a comma-separated file."""
         frame = self.frame.copy()
-        if self.decimal_mark == ",":
-            for position in range(frame.shape[1]):
-                cells = frame.iloc[:, position]
-                is_number = cells.str.fullmatch(r"[+-]?\d+(\.\d{3})*(,\d+)?([eE][+-]?\d+)?")
-                pointed = cells.str.replace(".", "").str.replace(",", ".")
-                frame.iloc[:, position] = cells.mask(is_number, pointed)
+        if self.marks == POINTS:
+            return frame
+        for name in filter(self.holds_numbers, map(self.find, names)):
+            cells = self.text(name)
+            if (_decimal_mark(cells.unique()) or self.marks.get(",")) == ",":
+                frame[name] = cells.str.replace(".", "").str.replace(",", ".")
         return frame
 
-    def _read_plain(self, name: str) -> FloatArray | None:
-        """The whole column in one cast, if it holds only plain, finite numbers and empty cells."""
-        cells = self.frame[name]
-        if pd.api.types.is_string_dtype(cells):
-            if self.decimal_mark != "." and cells.str.contains(".", regex=False).any():
-                return None
-            cells = cells.str.replace(",", ".") if self.decimal_mark == "," else cells
-            cells = cells.mask(cells == "")
-        try:
-            values = np.array(pa.array(cells).cast(pa.float64()).to_numpy(zero_copy_only=False))
-        except pa.ArrowException:
-            return None
-        return None if np.isinf(values).any() else values
+    def _sample(self, name: str) -> list[str]:
+        """Some of the filled cells, from all over the column."""
+        cells = self.frame[self.find(name)]
+        for some in (cells.iloc[:: 1 + len(cells) // _SAMPLE_ROWS], cells):
+            text = as_text(some).str.strip()
+            if sample := text[~are_empty(text)].iloc[:_SAMPLE_ROWS].tolist():
+                break
+        return sample
 
-    def _read_each(self, name: str) -> FloatArray:
-        """Each distinct cell by itself, so that one that is wrong can be named."""
+    def _quantities(self, name: str) -> tuple[IntArray, list[Quantity]]:
+        """Each row's position among the distinct cells, and those cells."""
         codes, distinct = self.text(name).factorize()
         cells = list(map(str, distinct.tolist()))
-        mark = infer_decimal_mark(cells[:_SAMPLE_CELLS]) or self.decimal_mark
-        values = np.empty(len(cells))
-        first_by_size: dict[bool, str] = {}
+        mark, quantities = _decimal_mark(cells), []
         for code, cell in enumerate(cells):
             try:
-                quantity = read_quantity(cell, mark)
-                if abs(quantity.value) > 0:
-                    first_by_size.setdefault(quantity.suffix == "MiB", cell)
-                if len(first_by_size) > 1:
-                    raise UserError(
-                        f"{first_by_size[True]!r} is a size and {first_by_size[False]!r} is not; "
-                        "write every cell with a unit such as M or Gi, or none"
-                    )
-            except UserError as error:
-                where = self.locate(int(np.argmax(codes == code)), name)
-                raise UserError(f"{where}: {error}") from None
-            values[code] = quantity.value
-        return np.take(values, codes)
+                quantities.append(read_quantity(cell, self.marks, mark))
+            except units.CellError as problem:
+                raise self.mistake(int(np.argmax(codes == code)), name, problem) from None
+        return codes, quantities
+
+    def _unit_of(self, name: str, codes: IntArray, quantities: list[Quantity]) -> str:
+        named = units.split_unit(name)[1]
+        rows_by_suffix: Counter[str] = Counter()
+        for quantity, rows in zip(quantities, np.bincount(codes).tolist(), strict=True):
+            rows_by_suffix[quantity.suffix] += rows
+        given = (units.unit_of_suffix(suffix, name) for suffix, _ in rows_by_suffix.most_common())
+        commonest = next(filter(None, given), "")
+        if units.find_unit(named):
+            return commonest if commonest == "MiB" else named
+        is_bare = np.array([not each.suffix and abs(each.value) > 0 for each in quantities])
+        if commonest and is_bare.any():
+            problem = "has no unit, and other cells have one; give all a unit, or none"
+            raise self.mistake(int(is_bare[codes].argmax()), name, problem)
+        return commonest or named
+
+    def _converted(
+        self, values: FloatArray, name: str, unit: str, scale: float, binary_sizes: bool
+    ) -> FloatArray:
+        """Numbers with no suffix, from the unit in the column's name."""
+        named = units.split_unit(name)[1]
+        if not named:
+            return values * scale
+        try:
+            ratio = units.unit_ratio(named, unit, binary_sizes=binary_sizes)
+        except units.CellError as problem:
+            raise UserError(f"{self.source}: column '{name}' {problem}") from None
+        return scaled(values, ratio)
+
+
+def _decimal_mark(cells: "Sequence[str] | np.ndarray[Any, Any]") -> DecimalMark | None:
+    """The mark that most of a column's cells leave no doubt about, if any does."""
+    votes = decimal_marks_in(cells[:_SAMPLE_CELLS])
+    return votes.most_common(1)[0][0] if votes else None
 
 
 TableLike: TypeAlias = "Table | pd.DataFrame | pd.Series[Any] | Mapping[str, Any] | str | Path"
@@ -206,81 +289,175 @@ def name_key(name: str) -> str:
 
 
 def match_column(name: str, columns: Sequence[str]) -> str | None:
-    """The one column that a name stands for: `CPU Limit` finds `cpu_limit`."""
-    exact = [column for column in columns if column == name]
-    alike = exact or [column for column in columns if name_key(column) == name_key(name)]
-    return alike[0] if len(alike) == 1 else None
+    """The one column that a name stands for: `CPU Limit` finds `cpu_limit`.
+
+    Failing that, `delay` and `delay_ms` find `delay (s)`, whose unit says how to convert it.
+    """
+    found = _matches(name, columns)
+    return found[0] if len(found) == 1 else None
 
 
-def read_table(path: str | Path) -> Table:
-    """Read a Parquet file, or text separated by commas, semicolons, tabs or single spaces."""
+def _matches(name: str, columns: Sequence[str]) -> list[str]:
+    if name in columns:
+        return [column for column in columns if column == name]
+    stem, unit = units.split_unit(name)
+
+    def in_another_unit(column: str) -> bool:
+        own_stem, own_unit = units.split_unit(column)
+        convertible = not unit or units.dimension_of(unit) == units.dimension_of(own_unit)
+        return (
+            convertible and name_key(own_stem) == name_key(stem) and bool(units.find_unit(own_unit))
+        )
+
+    key = name_key(name)
+    alike = [column for column in columns if key and name_key(column) == key]
+    return alike or list(filter(in_another_unit, columns))
+
+
+def read_table(path: str | Path, *, confidential: bool = False) -> Table:
+    """Read a table from a file.
+
+    Parameters
+    ----------
+    path
+        Parquet, an Excel workbook (.xlsx), or UTF-8 text separated by commas, semicolons, tabs,
+        bars or spaces. It may be compressed with gzip.
+    confidential
+        Let no message quote a cell, since someone else will read it.
+
+    Returns
+    -------
+    Table
+
+    Raises
+    ------
+    UserError
+        If the file is unreadable, malformed, too large or in another format.
+    """
     path = Path(path)
     try:
-        if (size := path.stat().st_size) > MAX_BYTES:
-            raise UserError(f"{path} holds {size / 2**30:.1f} GiB; the limit is 2 GiB")
+        table_formats.check_size(path.stat().st_size, str(path))
         content = path.read_bytes()
     except OSError as error:
         raise UserError(f"cannot read {path}: {error.strerror}") from error
-    return parse_table(content, str(path))
+    return parse_table(content, str(path), confidential=confidential)
 
 
-def parse_table(content: bytes, source: str) -> Table:
+def parse_table(content: bytes, source: str, *, confidential: bool = False) -> Table:
     """As `read_table`, for bytes that come from elsewhere, such as an archive."""
-    is_parquet = content.startswith(b"PAR1")
-    table = _parse_parquet(content, source) if is_parquet else _parse_text(content, source)
+    if content.startswith(table_formats.GZIP_START):
+        content = table_formats.unpack_gzip(content, source)
+    if content.startswith(table_formats.PARQUET_START):
+        table = Table(source, table_formats.read_parquet(content, source), POINTS, confidential)
+    elif source.lower().endswith(".xlsx") and content.startswith(b"PK"):
+        text = table_formats.workbook_as_text(content, source)
+        table = Table(source, _text_cells(text, source, confidential)[0], POINTS, confidential)
+    else:
+        table_formats.refuse_other_formats(content, source)
+        frame, separator = _text_cells(content, source, confidential)
+        table = Table(source, frame, _marks_of_file(frame, separator), confidential)
     if len(table) == 0:
         raise UserError(f"{source} has a header and no rows")
     return table
 
 
-def _parse_parquet(content: bytes, source: str) -> Table:
-    try:
-        file = pyarrow.parquet.ParquetFile(pa.BufferReader(content))
-        rows, columns = file.metadata.num_rows, file.metadata.num_columns
-        if columns > MAX_COLUMNS or rows * columns > MAX_CELLS:
-            raise UserError(
-                f"{source} has {rows:,} rows of {columns:,} columns; "
-                f"the limits are {MAX_COLUMNS:,} columns and {MAX_CELLS:,} cells"
-            )
-        frame = file.read().to_pandas(ignore_metadata=True)
-    except (pa.ArrowException, OSError) as error:
-        raise UserError(f"{source} is a damaged Parquet file: {error}") from error
-    frame.index += 1
-    return Table(source, frame)
-
-
-def _parse_text(content: bytes, source: str) -> Table:
-    frame, separator = read_delimited(content, source)
-    sample = frame.iloc[: 1 + _SAMPLE_CELLS // frame.shape[1]].to_numpy().ravel().tolist()
-    in_doubt = separator == ";" or any("," in cell and is_quantity(cell) for cell in sample)
-    table = Table(source, frame, infer_decimal_mark(sample) or (None if in_doubt else "."))
+def _text_cells(content: bytes, source: str, confidential: bool) -> tuple[pd.DataFrame, str]:
+    frame, separator = read_delimited(content, source, confidential)
     if len(frame) > 1:
-        label = next(cell for cell in frame.iloc[-1] if cell)
-        if label.casefold().rstrip(":") in _SUMMARY_LABELS:
-            raise UserError(f"{table.locate(-1)} is a '{label}' row and not data; remove it")
-    return table
+        first, *_ = (cell.strip() for cell in frame.iloc[-1] if cell.strip())
+        label = first.casefold().rstrip(":")
+        # A label that the rows above have too is one of that column's values.
+        if label in _SUMMARY_LABELS and not frame.iloc[:-1].eq(first).to_numpy().any():
+            where = f"{source}, row {frame.index[-1]}"
+            raise UserError(f"{where} is a '{label.title()}' row and not data; remove it")
+    return frame, separator
 
 
-def write_csv(frame: pd.DataFrame, path: Path) -> None:
+def _marks_of_file(frame: pd.DataFrame, separator: str) -> Marks:
+    """How to read 1.234 and 1,234 in a column that does not show its own decimal mark.
+
+    Other columns may hold versions or lists that only look like numbers. So they make a thousands
+    separator of a mark only if they all agree, and agree with the file's separator too.
+    """
+    cells = frame.iloc[: 1 + _SAMPLE_CELLS // frame.shape[1]].to_numpy().ravel().tolist()
+    sample = [cell for cell in set(cells) if not _IP_ADDRESS.fullmatch(cell.strip())]
+    shown = set(decimal_marks_in(sample))
+    usual: DecimalMark = "," if separator == ";" else "."
+    if len(shown) == 1:
+        (mark,) = shown
+        return dict.fromkeys(".,", mark) if mark == usual or separator == "\t" else {mark: mark}
+    if shown:
+        return {usual: usual}
+    in_doubt = separator == ";" or any("," in cell and is_quantity(cell) for cell in sample)
+    return {} if in_doubt else POINTS
+
+
+def write_table(frame: pd.DataFrame, path: str | Path) -> None:
+    """Write a table atomically, in the format that the file's name says.
+
+    Parameters
+    ----------
+    frame
+        The table. Its index is not written.
+    path
+        Ends in .parquet, .tsv, .csv or .txt, or in none of these for CSV. Text may add .gz.
+
+    Raises
+    ------
+    UserError
+        If the name is that of another format, or the file cannot be written.
+    """
+    path = Path(path)
+    suffix = Path(path.name.lower().removesuffix(".gz")).suffix
+    if path.suffix.lower() in (".parquet", ".pq"):
+        columns = [_arrow_column(cells) for _, cells in frame.items()]
+        with atomic_path(path) as draft:
+            pyarrow.parquet.write_table(pa.table(columns, list(map(str, frame.columns))), draft)
+    elif suffix in table_formats.SUFFIXES_NOT_WRITTEN:
+        raise UserError(f"{path}: {suffix} is not written; name a .csv, .csv.gz or .parquet file")
+    else:
+        write_csv(frame, path, "\t" if suffix == ".tsv" else ",")
+
+
+def _arrow_column(cells: "pd.Series[Any]") -> pa.Array:
+    try:
+        return pa.array(cells, from_pandas=True)
+    except (pa.ArrowException, OverflowError):  # cells of several kinds
+        return pa.array(as_text(cells))
+
+
+def write_csv(frame: pd.DataFrame, path: Path, separator: str = ",") -> None:
     """Write a table atomically. Text that a spreadsheet would run gets a leading apostrophe."""
-    columns, needs_quotes = [], False
-    for _, cells in frame.items():
+    columns, needs_quotes, guarded = [], False, []
+    for name, cells in frame.items():
         if not pd.api.types.is_numeric_dtype(cells):
-            cells = _inert(cells.astype("str"))
-            needs_quotes |= bool(cells.str.contains(r'[,"\r\n]').any())
+            text = as_text(cells)
+            cells = _inert(text)
+            if cells is not text:
+                guarded.append(str(name))
+            needs_quotes |= bool(cells.str.contains(rf'[{separator}"\r\n]').any())
         columns.append(pa.array(cells, from_pandas=True))
     header = io.StringIO()
-    csv.writer(header, lineterminator="\n").writerow(_inert(pd.Series(frame.columns, dtype="str")))
+    names = _inert(pd.Series(frame.columns, dtype="str"))
+    csv.writer(header, delimiter=separator, lineterminator="\n").writerow(names)
     options = pyarrow.csv.WriteOptions(
-        include_header=False, quoting_style="needed" if needs_quotes else "none"
+        include_header=False,
+        delimiter=separator,
+        quoting_style="needed" if needs_quotes else "none",
     )
-    with atomic_path(path) as draft, draft.open("wb") as file:
+    opener = gzip.open if path.suffix.lower() == ".gz" else open
+    with atomic_path(path) as draft, opener(draft, "wb") as file:
         file.write(header.getvalue().encode())
         pyarrow.csv.write_csv(pa.table(columns, names=[""] * len(columns)), file, options)
+    if guarded:
+        note(
+            f"In {path}, text of {', '.join(guarded)} that a spreadsheet would run as a formula "
+            "got a leading apostrophe. A .parquet file keeps it as it is."
+        )
 
 
 def _inert(cells: "pd.Series[str]") -> "pd.Series[str]":
     runs = cells.str.match(_FORMULA)
-    if not runs.any():
-        return cells
-    return cells.mask(runs & ~cells.str.fullmatch(_PLAIN_NUMBER), "'" + cells)
+    if runs.any():
+        runs &= ~cells.str.fullmatch(_NO_FORMULA)
+    return cells.mask(runs, "'" + cells) if runs.any() else cells

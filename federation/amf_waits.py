@@ -2,13 +2,15 @@
 
 import numpy as np
 
+from fedslice.common import units
 from fedslice.common.arrays import FloatArray
 from fedslice.common.errors import UserError, naming_key
+from fedslice.common.quantities import scaled
 from fedslice.envs.scenario import Amf, Registration, Scenario
 from fedslice.federation.latency.model import load_model
+from fedslice.federation.latency.model.schema import Schema
 from fedslice.federation.latency.model.sizing import SizingModel
 
-_SECONDS_PER_UNIT = {"s": 1.0, "ms": 1e-3, "us": 1e-6, "µs": 1e-6}
 _MAX_REQUESTS = 100_000
 
 
@@ -23,27 +25,31 @@ def with_predicted_waits(scenario: Scenario) -> Scenario:
     with naming_key("registration.model"):
         model = load_model(registration.model)
         if model.sizing is None:
-            raise UserError("the model was trained without --controls and --load")
-        if model.schema.target.unit not in _SECONDS_PER_UNIT:
+            raise UserError("the model was trained without `controls` and `load`")
+        unit = model.schema.target.known_unit
+        if units.dimension_of(unit) != units.TIME:
             raise UserError(
                 f"the unit of the model's target is unknown; name its column as in "
-                f"'{model.schema.target.name}(ms)', or train with --preset amf"
+                f"'{model.schema.target.name}(ms)', or train with `preset` amf"
             )
     amfs = []
     for index, amf in enumerate(registration.slices):
         with naming_key(f"registration.slices.{index}"):
-            waits = _predicted_waits(model.sizing, amf)
-        amfs.append(Amf(wait_s=tuple(waits * _SECONDS_PER_UNIT[model.schema.target.unit])))
+            waits = _predicted_waits(model.sizing, model.schema, amf)
+        amfs.append(Amf(wait_s=tuple(scaled(waits, units.unit_ratio(unit, "s")))))
     return scenario.model_copy(update={"registration": Registration(slices=tuple(amfs))})
 
 
-def _predicted_waits(sizing: SizingModel, amf: Amf) -> FloatArray:
+def _predicted_waits(sizing: SizingModel, schema: Schema, amf: Amf) -> FloatArray:
     """The latency with 1, 2, ... requests on top of the background, as far as it was measured."""
     *controls, load = sizing.inputs
     if set(amf.limits) != set(controls):
         raise UserError(f"limits must give {' and '.join(controls)}")
     requests = np.arange(1, min(int(2 * sizing.settings[-1].max()), _MAX_REQUESTS) + 1)
-    limits = np.tile([amf.limits[name] for name in controls], (len(requests), 1))
+    columns = dict(zip(schema.feature_names, schema.features, strict=True))
+    limits = np.tile(
+        [columns[name].parse(amf.limits[name]) for name in controls], (len(requests), 1)
+    )
     points = np.column_stack([limits, amf.background_load + requests])
     measured = np.flatnonzero(sizing.covers(points))
     if not len(measured):

@@ -6,25 +6,15 @@ import numpy as np
 
 from fedslice.common.arrays import FloatArray
 from fedslice.common.errors import UserError
-from fedslice.common.quantities import parse_quantity
-from fedslice.common.tables import match_column
+from fedslice.common.tables import as_table, match_column
+from fedslice.common.units import split_unit
 from fedslice.explain.latency import words
-from fedslice.federation.latency.model.schema import LARGEST_VALUE, Schema
-
-BYTES_PER_MIB = 2**20
+from fedslice.federation.latency.model.schema import Column, Schema
 
 
-def read_number(value: float | str, name: str, unit: str = "") -> float:
-    """A number, or text such as `0,5`, `500m` and `4Gi`."""
-    try:
-        number = parse_quantity(value) if isinstance(value, str) else value
-    except UserError as error:
-        raise UserError(f"{name}: {error}") from None
-    if isinstance(value, str) and unit == "bytes" and value.strip()[-1] in "KMGTBbi":
-        number *= BYTES_PER_MIB
-    if not abs(number) < LARGEST_VALUE:
-        raise UserError(f"{name}: give a finite number below {LARGEST_VALUE:g}")
-    return float(number)
+def read_number(value: float | str, name: str) -> float:
+    """A number with no unit, which may be text such as `0,5` or `1k`."""
+    return Column("value").parse(value, name)
 
 
 def read_values(
@@ -39,12 +29,10 @@ def read_values(
         if name in found:
             raise UserError(f"{name} is given twice")
         column = words.feature(schema, name)
-        if column.categories:
-            found[name] = column.code(str(value))
-            if np.isnan(found[name]):
-                raise UserError(f"no value for {name}")
-        else:
-            found[name] = read_number(value, name, column.unit)
+        # A name such as `delay (s)` gives its unit to a plain number, as it does in a table.
+        if split_unit(key)[1] and key != name and not column.categories:
+            value = float(column.read(as_table({key: value}, "the question"))[0])
+        found[name] = column.parse(value)
     return found
 
 

@@ -80,6 +80,8 @@ def _loaders(hosted: Sequence[list[Source]], data: Data, schema: Schema, seed: i
 
 
 def _announce(choice: Choice, notify: Notify) -> None:
+    for sentence in choice.notes:
+        notify(sentence)
     if choice.passed_over is None:
         return
     notify(f"Features taken: {', '.join(choice.schema.feature_names)}.")

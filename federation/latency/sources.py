@@ -29,9 +29,12 @@ class Source:
     resource: str | None = None
 
     def read(self) -> Table:
-        """Open the table, in the process that hosts the slice."""
+        """Open the table, in the process that hosts the slice.
+
+        A file on a node of its own is another party's, so no message about it quotes a cell.
+        """
         if isinstance(self.rows, Path):
-            return read_table(self.rows)
+            return read_table(self.rows, confidential=self.resource is not None)
         if len(self.rows) == 0:
             raise UserError(f"the table '{self.name}' has no rows")
         return as_table(self.rows, f"the table '{self.name}'")

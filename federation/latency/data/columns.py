@@ -1,8 +1,9 @@
 """Agreeing on the columns, from what each slice has told about its table."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
+from fedslice.common import units
 from fedslice.common.errors import UserError
 from fedslice.common.tables import match_column, name_key
 from fedslice.federation.latency.data.survey import MAX_CATEGORIES, Survey
@@ -16,6 +17,7 @@ MAX_FEATURES = 64
 class Choice:
     schema: Schema
     passed_over: dict[str, str] | None  # column -> why; None if the features were named
+    notes: tuple[str, ...] = ()
 
 
 class _DisagreementError(UserError):
@@ -24,7 +26,7 @@ class _DisagreementError(UserError):
 
 def choose(surveys: Mapping[str, Survey], data: Data) -> Choice:
     """Make one schema of the slices' surveys. Unnamed features are those fit in every table."""
-    surveys = dict(sorted(surveys.items()))
+    surveys, notes = _with_bytes_recognised(dict(sorted(surveys.items())))
     preset, first = data.preset_schema, next(iter(surveys.values()))
     target = _merged({name: each.target for name, each in surveys.items()})
     passed_over = None
@@ -62,7 +64,28 @@ def choose(surveys: Mapping[str, Survey], data: Data) -> Choice:
     schema = Schema(
         target, tuple(features), controls, load, synthetic, first.slice_column, time_column
     )
-    return Choice(schema, passed_over)
+    return Choice(schema, passed_over, notes)
+
+
+def _with_bytes_recognised(
+    surveys: Mapping[str, Survey],
+) -> tuple[dict[str, Survey], tuple[str, ...]]:
+    """Beside another slice's 200Mi, a plain 209715200 is bytes, as it is in Kubernetes."""
+    sizes = [
+        column.name
+        for each in surveys.values()
+        for column in each.columns
+        if units.dimension_of(column.unit) == units.SIZE
+    ]
+    recognised, notes = {}, []
+    for slice_name, each in surveys.items():
+        names = [name for name in each.like_bytes if any(match_column(name, [n]) for n in sizes)]
+        columns = (replace(c, unit="bytes") if c.name in names else c for c in each.columns)
+        recognised[slice_name] = replace(each, columns=tuple(columns))
+        notes += [
+            f"Slice '{slice_name}' gives '{name}' no unit; it is read as bytes." for name in names
+        ]
+    return recognised, tuple(notes)
 
 
 def _fit_everywhere(
@@ -70,55 +93,72 @@ def _fit_everywhere(
 ) -> tuple[list[Column], dict[str, str]]:
     """The features, and why each other column is passed over."""
     features: list[Column] = []
-    passed_over: dict[str, str] = {}
+    reasons: dict[str, tuple[str, str]] = {}
     for each in surveys.values():
         for name, reason in each.unfit.items():
-            if match_column(name, list(passed_over)) is None:
-                passed_over[name] = reason
+            reasons.setdefault(name_key(name), (name, reason))
     settings = [name for name in (*data.controls, data.load) if name]
+    for name, alike in _alike_columns(surveys):
+        if name_key(name) in reasons:
+            continue
+        try:
+            if len(alike) < len(surveys):
+                raise _DisagreementError("not in every file")
+            if all(len(column.categories) == 1 for column in alike.values()):
+                raise _DisagreementError("one text in all of a slice's rows")
+            features.append(_merged(alike))
+        except _DisagreementError as error:
+            if any(match_column(setting, [name]) for setting in settings):
+                raise
+            reasons[name_key(name)] = name, str(error)
+    return sorted(features, key=lambda column: name_key(column.name)), dict(reasons.values())
+
+
+def _alike_columns(surveys: Mapping[str, Survey]) -> Iterator[tuple[str, dict[str, Column]]]:
+    """Each column once, with every slice's own description of it."""
     offered = {
         slice_name: {column.name: column for column in each.columns}
         for slice_name, each in surveys.items()
     }
-    settled = set()
-    for slice_name, columns in offered.items():
-        for name in columns:
-            if (slice_name, name) in settled or match_column(name, list(passed_over)):
-                continue
+    pending = [(slice_name, name) for slice_name, own in offered.items() for name in own]
+    settled: set[tuple[str, str | None]] = set()
+    for slice_name, name in sorted(pending, key=lambda pair: _names_a_unit(pair[1])):
+        if (slice_name, name) not in settled:
             spellings = {other: match_column(name, list(own)) for other, own in offered.items()}
             settled |= set(spellings.items())
-            alike = {other: offered[other][own] for other, own in spellings.items() if own}
-            if len(alike) < len(offered):
-                passed_over[name] = "not in every file"
-            elif all(len(column.categories) == 1 for column in alike.values()):
-                passed_over[name] = "one text in all of a slice's rows"
-            else:
-                try:
-                    features.append(_merged(alike))
-                except _DisagreementError as error:
-                    if match_column(name, settings):
-                        raise
-                    passed_over[name] = str(error)
-    return sorted(features, key=lambda column: name_key(column.name)), passed_over
+            yield name, {other: offered[other][own] for other, own in spellings.items() if own}
+
+
+def _names_a_unit(name: str) -> bool:
+    """`delay` finds `delay_ms` in a table and not the reverse, so it is the better name."""
+    return units.find_unit(units.split_unit(name)[1]) is not None
 
 
 def _merged(columns: Mapping[str, Column]) -> Column:
     """One column for the model, from each slice's own description of it."""
-    first_slice, first = next(iter(columns.items()))
+    first_slice, first = min(columns.items(), key=lambda pair: _names_a_unit(pair[1].name))
     for slice_name, column in columns.items():
-        if bool(column.categories) != bool(first.categories):
-            text, numbers = (
-                (first_slice, slice_name) if first.categories else (slice_name, first_slice)
-            )
+        same_kind = bool(column.categories) == bool(first.categories)
+        if not same_kind or units.dimension_of(column.unit) != units.dimension_of(first.unit):
             raise _DisagreementError(
-                f"'{first.name}' holds text in slice '{text}' and numbers in slice '{numbers}'"
+                f"'{first.name}' {_contents(first)} in slice '{first_slice}' and "
+                f"{_contents(column)} in slice '{slice_name}'"
             )
     told = {text.casefold(): text for each in columns.values() for text in each.categories}
     if len(told) > MAX_CATEGORIES:
         raise _DisagreementError(
             f"'{first.name}' has {len(told)} values in all; the limit is {MAX_CATEGORIES}"
         )
-    return replace(first, categories=tuple(told[key] for key in sorted(told)))
+    # Plain numbers are taken to be in the model's unit, and those of a size are bytes.
+    in_bytes = any(column.unit == "bytes" for column in columns.values())
+    unit = "bytes" if in_bytes else first.unit
+    return replace(first, unit=unit, categories=tuple(told[key] for key in sorted(told)))
+
+
+def _contents(column: Column) -> str:
+    if column.categories:
+        return "holds text"
+    return f"is in {column.unit}" if column.unit else "has no unit"
 
 
 def _check_features(names: Sequence[str], target: str, passed_over: dict[str, str]) -> None:

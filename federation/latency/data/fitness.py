@@ -3,10 +3,12 @@
 import re
 
 import numpy as np
+import pandas as pd
 
 from fedslice.common.arrays import FloatArray
 from fedslice.common.errors import UserError
 from fedslice.common.tables import Table, name_key
+from fedslice.common.units import name_words, names_a_size
 
 TIMESTAMP = "a timestamp"
 
@@ -14,13 +16,14 @@ _CLOCKS = {"t", "ts", "time", "slot", "episode", "step", "epoch", "times", "time
 _CLOCK_WORDS = {"timestamp", "date", "datetime"}
 _IDENTIFIER_WORDS = {
     *("id", "uuid", "guid", "unnamed", "rnti", "crnti", "teid", "pci"),
-    *("imsi", "imei", "msisdn", "supi", "suci", "guti", "tmsi", "ip", "email"),
+    *("imsi", "imei", "msisdn", "supi", "suci", "guti", "tmsi", "email"),
 }
 _IDENTIFIERS = {"index", "idx", "rowindex", "name", "user", "username", "subscriber", "customer"}
 _JOINED_IDENTIFIER = re.compile(r"(cell|node|slice|user|ue|run|site|row|device|session)id")
 _PERCENTILE = re.compile(r"(lat|latency|delay|rtt|p|pct|percentile)(p)?([1-9]\d+)(th)?(s|ms|us)?")
 _STATISTICS = {"mean", "avg", "average", "median", "min", "max", "std", "stddev"}
 _TIME_UNITS = {"s", "ms", "us", "ns"}
+_COUNTER_WORDS = {"total", "counter", "cumulative", "cum", "sum", "uptime", "seq", "sequence"}
 _EPOCH_S = 1e9
 _ROWS_FOR_A_PATTERN = 20
 
@@ -32,6 +35,7 @@ def why_unfit_by_name(name: str, target: str) -> str | None:
     if (
         name_key(name) in _IDENTIFIERS
         or words & _IDENTIFIER_WORDS
+        or name_words(name)[-1:] in (["ip"], ["address"])
         or any(map(_JOINED_IDENTIFIER.fullmatch, words))
     ):
         return "an identifier"
@@ -42,11 +46,32 @@ def why_unfit_by_values(name: str, values: FloatArray, target: FloatArray) -> st
     filled = values[~np.isnan(values)]
     steps = np.diff(filled)
     enough = len(steps) > _ROWS_FOR_A_PATTERN
-    if filled.min() >= _EPOCH_S and ("time" in _words(name) or (enough and (steps > 0).all())):
+    rises = enough and (steps > 0).all() and not names_a_size(name)
+    if filled.min() >= _EPOCH_S and ("time" in _words(name) or rises):
         return TIMESTAMP
     if enough and filled[0] in (0, 1) and (steps == 1).all():
         return "a row counter"
     return "a copy of the target" if _is_proportional(values, target) else None
+
+
+def is_running_counter(name: str, values: FloatArray, target: FloatArray) -> bool:
+    """Whether a column rises from row to row but for a few restarts, as `requests_total` does.
+
+    A load that an experiment ramps up rises too, so a counter must also be named as one, or be
+    a long run of whole numbers that the target does not follow.
+    """
+    usable = ~np.isnan(values + target)
+    values, target = values[usable], target[usable]
+    steps = np.diff(values)
+    if len(steps) <= _ROWS_FOR_A_PATTERN:
+        return False
+    rising, falling = np.mean(steps > 0), np.mean(steps < 0)
+    if _words(name) & _COUNTER_WORDS:
+        return bool(rising > 0.5 and falling < 0.05)
+    if len(steps) < 100 or rising < 0.9 or falling > 0.01 or (values % 1).any():
+        return False
+    ranks = pd.DataFrame({"values": values, "target": target}).corr("spearman").to_numpy()
+    return not abs(ranks[0, 1]) > 0.5
 
 
 def names_a_unix_time(table: Table, name: str) -> bool:
@@ -75,8 +100,7 @@ def is_percentile(name: str) -> bool:
 
 
 def _words(name: str) -> set[str]:
-    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name)
-    return set(re.findall(r"[^\W_]+", spaced.casefold()))
+    return set(name_words(name))
 
 
 def _is_statistic(name: str, target: str) -> bool:

@@ -1,12 +1,13 @@
 """What a slice tells about its table in the open, so that all can agree on the columns."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from fedslice.common.arrays import BoolArray, FloatArray
+from fedslice.common.arrays import BoolArray, FloatArray, IntArray
 from fedslice.common.errors import UserError
 from fedslice.common.tables import Table, match_column, name_key
+from fedslice.common.units import names_a_size
 from fedslice.federation.latency.data import fitness
 from fedslice.federation.latency.model.schema import Column, Schema
 from fedslice.federation.latency.sources import Data
@@ -15,17 +16,24 @@ from fedslice.federation.latency.synthetic import SOURCE_COLUMN, SOURCE_LABEL
 MAX_CATEGORIES = 20
 MIN_CATEGORY_ROWS = 5  # a rarer value might point to a person, so it stays at the slice
 
+_TOO_EMPTY = "too many empty cells"
+_BYTES_FROM = 2**24  # a smaller number may well count KiB or MiB
+
 
 @dataclass(frozen=True)
 class Survey:
-    """`columns` may be features, and `unfit` says why each of the others may not."""
+    """`columns` may be features, and `unfit` says why each of the others may not.
+
+    `like_bytes` names the sizes that have no unit, and are large enough to be bytes.
+    """
 
     target: Column
     columns: tuple[Column, ...]
     synthetic: bool
     slice_column: str | None
     time_columns: tuple[str, ...]
-    unfit: dict[str, str] = field(default_factory=dict)
+    unfit: dict[str, str]
+    like_bytes: tuple[str, ...]
 
 
 class _UnfitError(Exception):
@@ -37,6 +45,8 @@ def survey(table: Table, data: Data) -> Survey:
     preset = data.preset_schema
     target = _numeric(table, data.target_name, preset)
     target_values = target.read(table)
+    if np.isnan(target_values).all():
+        raise UserError(f"{table.source}: column '{table.find(target.name)}' is empty")
     marker = match_column(SOURCE_COLUMN, table.columns)
     synthetic = marker is not None and bool((table.text(marker) == SOURCE_LABEL).any())
     slice_column = table.find(data.slice_column) if data.slice_column else None
@@ -48,30 +58,19 @@ def survey(table: Table, data: Data) -> Survey:
     roles = {table.find(name) for name in (target.name, *named)} | settings
     if not (times or preset):
         times = _time_columns(table, target, roles)
-    found = Survey(target, tuple(columns), synthetic, slice_column, times)
-    if named:
-        return found
-
-    unfit = dict.fromkeys(times, fitness.TIMESTAMP)
-    if slice_column:
-        unfit[slice_column] = "names the slice"
-    filled: dict[str, BoolArray] = {}
-    for name in dict.fromkeys(table.columns):
-        if name in settings:
-            columns.append(_numeric(table, name, None))
-        elif name and name not in roles and name not in unfit:
-            try:
-                column, values = _unnamed_feature(table, name, target, target_values)
-                columns.append(column)
-                filled[name] = ~np.isnan(values)
-            except _UnfitError as reason:
-                unfit[name] = str(reason)
-    unfit |= dict.fromkeys(_too_empty(filled, ~np.isnan(target_values)), "too many empty cells")
-    return replace(
-        found,
-        columns=tuple(column for column in columns if column.name not in unfit),
-        unfit={name: unfit[name] for name in table.columns if name in unfit},
-    )
+    unfit: dict[str, str] = {}
+    if not named:
+        columns = [_numeric(table, name, None) for name in table.columns if name in settings]
+        unfit = dict.fromkeys(times, fitness.TIMESTAMP)
+        if slice_column:
+            unfit[slice_column] = "names the slice"
+        others = [name for name in table.columns if name and name not in {*roles, *unfit}]
+        order = _order_of_measurement(table, slice_column, times)
+        fit, reasons = _unnamed_features(table, others, target.name, target_values, order)
+        columns, unfit = columns + fit, unfit | reasons
+        unfit = {name: unfit[name] for name in table.columns if name in unfit}
+    like_bytes = tuple(column.name for column in columns if _is_like_bytes(table, column))
+    return Survey(target, tuple(columns), synthetic, slice_column, times, unfit, like_bytes)
 
 
 def _numeric(table: Table, name: str, preset: Schema | None) -> Column:
@@ -96,28 +95,61 @@ def _named_feature(table: Table, name: str, preset: Schema | None, settings: set
         raise UserError(f"{table.source}: '{found}' cannot be a feature: it is {reason}") from None
 
 
-def _unnamed_feature(
-    table: Table, name: str, target: Column, target_values: FloatArray
-) -> tuple[Column, FloatArray]:
-    if reason := fitness.why_unfit_by_name(name, target.name):
+def _unnamed_features(
+    table: Table, names: list[str], target_name: str, target: FloatArray, order: IntArray
+) -> tuple[list[Column], dict[str, str]]:
+    """The columns that are fit, and why each of the others is not."""
+    columns, filled, unfit = [], {}, {}
+    for name in names:
+        try:
+            column, values = _unnamed_feature(table, name, target_name)
+        except (_UnfitError, UserError) as reason:
+            unfit[name] = str(reason)
+            continue
+        if np.isnan(values).all():
+            unfit[name] = _TOO_EMPTY
+        elif not column.categories and (why := fitness.why_unfit_by_values(name, values, target)):
+            unfit[name] = why
+        elif fitness.is_running_counter(name, values[order], target[order]):
+            unfit[name] = "a running counter"
+        else:
+            columns.append(column)
+            filled[name] = ~np.isnan(values)
+    unfit |= dict.fromkeys(_too_empty(filled, ~np.isnan(target)), _TOO_EMPTY)
+    return [column for column in columns if column.name not in unfit], unfit
+
+
+def _unnamed_feature(table: Table, name: str, target_name: str) -> tuple[Column, FloatArray]:
+    if reason := fitness.why_unfit_by_name(name, target_name):
         raise _UnfitError(reason)
-    try:
-        if table.holds_text(name):
-            column = _categorical(table, name)
-            return column, column.read(table)
+    if table.holds_dates(name):
+        raise _UnfitError(fitness.TIMESTAMP)
+    if not table.holds_text(name):
         column = _numeric(table, name, None)
-        values = column.read(table)
-    except UserError as error:
-        raise _UnfitError(str(error)) from None
-    if np.isnan(values).all():
-        raise _UnfitError("too many empty cells")
-    if reason := fitness.why_unfit_by_values(name, values, target_values):
-        raise _UnfitError(reason)
-    return column, values
+    elif table.confidential:
+        raise _UnfitError("text, which leaves a slice's own node only if `features` names it")
+    else:
+        column = _categorical(table, name)
+    return column, column.read(table)
+
+
+def _order_of_measurement(
+    table: Table, slice_column: str | None, time_columns: tuple[str, ...]
+) -> IntArray:
+    """The rows slice by slice, and by time within each."""
+    times = table.times(time_columns[0]) if time_columns else np.arange(len(table))
+    slices = table.text(slice_column).factorize()[0] if slice_column else np.zeros(len(table))
+    return np.lexsort((times, slices))
+
+
+def _is_like_bytes(table: Table, column: Column) -> bool:
+    if column.unit or column.categories or not names_a_size(column.name):
+        return False
+    return bool(np.mean(column.read(table) >= _BYTES_FROM) > 0.5)
 
 
 def _categorical(table: Table, name: str) -> Column:
-    cells = table.text(name).str.strip()
+    cells = table.text(name)
     cells = cells[cells != ""]
     spellings = cells.groupby(cells.str.lower().to_numpy()).agg(["min", "size"])
     common = spellings[spellings["size"] >= MIN_CATEGORY_ROWS]

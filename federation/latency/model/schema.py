@@ -8,18 +8,24 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
+from fedslice.common import units
 from fedslice.common.arrays import FloatArray
 from fedslice.common.errors import UserError
+from fedslice.common.quantities import read_quantity, scaled
 from fedslice.common.tables import Table, TableLike, as_table
 
 LARGEST_VALUE = 1e18
 UNKNOWN_CATEGORY = -1
 
+_BYTES_FROM_MIB = 2**24  # no limit is 16 TiB, so so large a number of MiB counts bytes
+
 
 @dataclass(frozen=True)
 class Column:
-    """A column of the slices' files. Its cells times `scale` are in `unit`.
+    """A column of the slices' tables, and how its values come into the model's `unit`.
 
+    A value that gives no unit is in that one; in a table, after it is multiplied by `scale`.
+    With `binary_sizes`, 256M is 256 MiB, as in the AMF measurements, and not 256 million bytes.
     A column of text has `categories`, and its cells are read as their positions among them.
     """
 
@@ -28,20 +34,76 @@ class Column:
     label: str = ""
     scale: float = 1.0
     categories: tuple[str, ...] = ()
+    binary_sizes: bool = False
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "label", self.label or self.name)
+
+    @property
+    def known_unit(self) -> str:
+        """The unit, which a model of the first release has only in a name such as `delay_ms`."""
+        return self.unit or units.split_unit(self.name)[1]
 
     def read(self, table: Table) -> FloatArray:
         """The column's cells in a table, with NaN for empty ones."""
         if self.categories:
             positions, distinct = table.text(self.name).factorize()
             return np.take(np.array([self.code(text) for text in distinct], float), positions)
-        values = table.numbers(self.name) * self.scale
-        if (too_large := np.abs(values) >= LARGEST_VALUE).any():
-            where = table.locate(int(too_large.argmax()), table.find(self.name))
-            raise UserError(f"{where}: the value is past the limit of {LARGEST_VALUE:g}")
+        values = table.numbers(
+            self.name, self.known_unit, scale=self.scale, binary_sizes=self.binary_sizes
+        )
+        limit, problem = self._limit()
+        if (too_large := np.abs(values) >= limit).any():
+            raise table.mistake(int(too_large.argmax()), self.name, problem)
         return values
+
+    def parse(self, value: float | str, name: str | None = None) -> float:
+        """Read one value as a cell of this column is read.
+
+        Parameters
+        ----------
+        value
+            A number in the column's unit, text such as `0,5`, `4Gi` or `20ms`, or a category.
+        name
+            What a message calls the value; by default the column's name.
+
+        Returns
+        -------
+        float
+            In the column's unit, or the category's code.
+
+        Raises
+        ------
+        UserError
+            If the value is empty, is no finite number, or has a unit of another kind.
+        """
+        try:
+            number = self._number(value)
+            limit, problem = self._limit()
+            if np.isnan(number):
+                raise units.CellError("is empty" if self.categories else "is not a number")
+            if abs(number) >= limit:
+                raise units.CellError(problem)
+        except units.CellError as error:
+            raise UserError(f"{name or self.name}: {str(value)[:100]!r} {error}") from None
+        return float(number)
+
+    def _number(self, value: float | str) -> float:
+        if self.categories:
+            return np.nan if pd.isna(value) else self.code(str(value))
+        quantity = read_quantity(str(value))
+        if not quantity.suffix:
+            return quantity.value
+        ratio = units.suffix_ratio(
+            quantity.suffix, self.known_unit, self.name, binary_sizes=self.binary_sizes
+        )
+        return scaled(quantity.value, ratio)
+
+    def _limit(self) -> tuple[float, str]:
+        """The size from which a value is refused, and why."""
+        if self.unit == "MiB":
+            return _BYTES_FROM_MIB, "is too large for MiB; write a size in bytes as in 1024B"
+        return LARGEST_VALUE, f"is past the limit of {LARGEST_VALUE:g}"
 
     def code(self, text: str) -> float:
         """The position of a category, in any letter case; -1 for another text, and NaN for none."""
@@ -114,7 +176,7 @@ PRESETS = {
         target=Column("mean", "s", "mean registration time", scale=1e-6),
         features=(
             Column("cpu_limit", "CPUs", "CPU limit"),
-            Column("ram_limit", "MiB", "RAM limit"),
+            Column("ram_limit", "MiB", "RAM limit", binary_sizes=True),
             Column("cpu_usage", "CPUs", "CPU used"),
             Column("ram_usage", "bytes", "RAM used"),
             Column("n", "", "attach requests"),

@@ -54,7 +54,7 @@ def test_typed_values_are_read_in_their_columns_units():
         ([("n", 1), ("N", 2)], "n is given twice"),
         ([("n", "many")], "n: 'many' is not a number"),
         ([("n", "")], "n: '' is not a number"),
-        ([("n", float("nan"))], "n: give a finite number"),
+        ([("n", float("nan"))], "n: 'nan' is not a number"),
     ],
 )
 def test_bad_values_are_named(pairs, message):

@@ -1,5 +1,7 @@
 """How slices agree on their columns, and how a model reads them from any kind of table."""
 
+import traceback
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -10,7 +12,7 @@ from fedslice.federation.latency.data.columns import choose
 from fedslice.federation.latency.data.survey import survey
 from fedslice.federation.latency.joining import open_federation
 from fedslice.federation.latency.model.schema import Column, Schema
-from fedslice.federation.latency.sources import Data
+from fedslice.federation.latency.sources import Data, Source
 
 
 def kpis(rows=300, seed=0):
@@ -53,14 +55,96 @@ def test_features_that_are_not_named_are_chosen_and_announced():
         pass
     assert said == [
         "Features taken: bandwidth, cpu_time, grid, lat, mean_sinr_db, p1, users.",
-        "Not taken (a timestamp): time, sent.",
+        "Not taken (a timestamp): time, sent, day.",
         "Not taken (an identifier): cellId.",
         "Not taken (a row counter): row.",
         "Not taken (a statistic of the target's own measurement): lat99, max_delay_ms.",
         "Not taken (a copy of the target): seconds.",
-        "Not taken (one text in all of a slice's rows): day.",
         "Not taken (not in every file): extra.",
     ]
+
+
+def test_a_column_that_nobody_named_is_passed_over_and_stops_nothing():
+    rows = np.arange(300)
+    frame = kpis().assign(
+        RNTI=70 + rows % 3,
+        requests_total=kpis().users.cumsum(),
+        octets=kpis(seed=1).users.cumsum(),
+        rarely=np.where(rows % 100, np.nan, rows),
+        ping="-",
+        typo=np.where(rows == 5, "many", rows % 9),
+        huge=1e300,
+        tenant="iot",
+        **{"CPU load index": rows % 4, "mode": ["4G", "5G"] * 150},
+    )
+    choice = chosen(frame)
+    assert choice.schema.feature_names == ("bandwidth", "CPU load index", "mode", "users")
+    assert choice.passed_over == {
+        "RNTI": "an identifier",
+        "requests_total": "a running counter",
+        "octets": "a running counter",
+        "rarely": "too many empty cells",
+        "ping": "too many empty cells",
+        "typo": "the table 'a', row 5, column 'typo': 'many' is not a number",
+        "huge": "the table 'a', row 0, column 'huge': '1e+300' is past the limit of 1e+18",
+        "tenant": "one text in all of a slice's rows",
+    }
+    with pytest.raises(UserError, match="'many' is not a number"):
+        chosen(frame, features=["users", "typo"])
+
+
+def test_a_load_that_is_ramped_up_is_no_counter():
+    ramp = pd.DataFrame({"users": 7 * np.arange(300) + 5, "mean_delay_ms": np.arange(300) ** 1.5})
+    assert chosen(ramp).schema.feature_names == ("users",)
+
+
+def test_slices_in_different_units_hold_the_same_values(slices_of):
+    mib, delay_ms = 200 + 13 * np.arange(30), 5.0 + np.arange(30) ** 2
+    frames = {
+        "a": pd.DataFrame({"memory": [f"{size}Mi" for size in mib], "delay_ms": delay_ms}),
+        "b": pd.DataFrame({"memory": mib * 2**20, "Delay (s)": delay_ms / 1000}),
+        "c": pd.DataFrame({"memory [GiB]": mib / 1024, "delay_us": delay_ms * 1000}),
+    }
+    for own in slices_of(Data(frames=frames, target="delay")):
+        parts = own.training, own.validation, own.test
+        np.testing.assert_allclose(np.sort(np.hstack([p.target for p in parts])), delay_ms)
+        np.testing.assert_allclose(
+            np.sort(np.hstack([p.features[:, 0] for p in parts])), mib * 2**20
+        )
+
+
+def test_units_that_cannot_be_converted_are_named_with_their_slices():
+    frames = kpis().assign(cpu=["20%", "30%"] * 150), kpis().assign(cpu=[0.2, 0.3] * 150)
+    message = "'cpu' is in % in slice 'a' and has no unit in slice 'b'"
+    assert chosen(*frames).passed_over == {"cpu": message}
+    for named in ({"features": ["cpu"]}, {"controls": ["cpu"]}):
+        with pytest.raises(UserError, match=message):
+            chosen(*frames, **named)
+
+
+SECRET = "imsi-208930000000001"
+SOUND_ROWS = "".join(f"{users},{users % 7},{users % 2},a\n" for users in range(30))
+TELLING_FILES = {
+    "no header": (f"{SECRET},b,c,3\n{SOUND_ROWS}", "no column 'delay'"),
+    "a short row": (f"users,delay,x,y\n{SOUND_ROWS}1,{SECRET}\n", "row 32"),
+    "in the target": (f"users,delay,x,y\n{SOUND_ROWS}1,{SECRET},1,a\n", "row 32, column 'delay'"),
+    "among numbers": (f"users,delay,x,y\n{SOUND_ROWS}1,2,{SECRET},a\n", "row 32, column 'x'"),
+    "a common text": ("users,delay,x,y\n" + SOUND_ROWS + f"1,2,1,{SECRET}\n" * 9, "'y'"),
+}
+
+
+@pytest.mark.parametrize("case", TELLING_FILES)
+@pytest.mark.parametrize("resource", ["their-node", None])
+def test_only_a_file_that_the_user_named_is_quoted(tmp_path, case, resource):
+    text, where = TELLING_FILES[case]
+    (tmp_path / "theirs.csv").write_text(text)
+    source = Source("theirs", tmp_path / "theirs.csv", resource)
+    try:
+        sent = repr(survey(source.read(), Data([source.rows], target="delay")))
+    except UserError:
+        sent = traceback.format_exc()  # Ray sends the whole chain of causes
+    assert where in sent
+    assert (SECRET in sent) == (resource is None)
 
 
 def test_categories_are_the_common_values_of_all_slices():
