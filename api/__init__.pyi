@@ -10,6 +10,8 @@ from .federation.latency.model import LatencyModel as LatencyModel
 from .federation.latency.model import load_model as load_model
 from .federation.latency.synthetic import write_synthetic_amf as write_synthetic_amf
 from .policies.policy import Policy as Policy
+from .scripts.workflows.access.coverage import Coverage as Coverage
+from .scripts.workflows.access.coverage import access_coverage as access_coverage
 from .scripts.workflows.access.evaluation import AccessEvaluation as AccessEvaluation
 from .scripts.workflows.access.evaluation import evaluate_access as evaluate_access
 from .scripts.workflows.access.evaluation import explain_access as explain_access

@@ -18,6 +18,7 @@ from fedslice.scripts.cli.access_options import (
     TrainingPreset,
     assignments,
 )
+from fedslice.scripts.cli.coverage import coverage
 from fedslice.scripts.cli.experiments import compare, tune
 from fedslice.scripts.cli.terminal import (
     Address,
@@ -189,5 +190,6 @@ def explain(
         print_table("Shapley values of the features", header, rows)
 
 
+app.command()(coverage)
 app.command()(compare)
 app.command()(tune)

@@ -9,7 +9,10 @@ from fedslice.policies import defaults
 
 ScenarioName = Annotated[
     str,
-    typer.Argument(metavar="SCENARIO", help="paper, costly-handoff, city, or a YAML file."),
+    typer.Argument(
+        metavar="SCENARIO",
+        help="A YAML file, or streets, macro, paper, costly-handoff, city, 3gpp-uma or 3gpp-umi.",
+    ),
 ]
 PolicyName = Annotated[
     str,
