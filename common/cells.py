@@ -9,6 +9,11 @@ import pyarrow as pa
 from fedslice.common.arrays import FloatArray
 from fedslice.common.quantities import EMPTY_CELLS, Marks
 
+_MONTH = "(?:Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)[a-z]*"
+_DATE_IN_WORDS = rf"(?:\d\d?[ -]{_MONTH}|{_MONTH} \d\d?),?[ -]\d{{4}}"
+_DATE_WITH_SLASHES = r"^(\d\d?)/(\d\d?)/(\d{4}),?"
+DATE = rf"\d{{4}}[-./]\d\d?[-./]\d\d?|\d\d?[-./]\d\d?[-./]\d{{4}}|{_DATE_IN_WORDS}"
+
 # Other ways to write a time, each with its rewriting to ISO 8601.
 _TIME_FORMS = {
     r"^(\d{4})\.(\d\d)\.(\d\d)[_ T](\d\d)\.(\d\d)\.(\d\d)": r"\1-\2-\3 \4:\5:\6",
@@ -68,8 +73,23 @@ def _cast(text: "pd.Series[str]") -> FloatArray | None:
 
 def as_moments(text: "pd.Series[str]") -> "pd.Series[pd.Timestamp]":
     """Times in UTC, with NaT for a cell that is none. A time with no zone counts as UTC."""
-    text = text.where(text.str.match(r"\d"))  # pandas would read "now" and "today"
-    for pattern, iso in _TIME_FORMS.items():
+    text = text.where(text.str.match(DATE))  # pandas would read "now" and "today"
+    for pattern, iso in (_TIME_FORMS | _order_of_day_and_month(text)).items():
         if text.str.count(pattern).any():
             text = text.str.replace(pattern, iso, regex=True)
-    return pd.to_datetime(text, format="ISO8601", utc=True, errors="coerce")
+    moments = pd.to_datetime(text, format="ISO8601", utc=True, errors="coerce")
+    # The general parser is slow and would guess, so it gets only what leaves no doubt.
+    in_words = text.str.match(rf"{_DATE_IN_WORDS}|\d{{4}}-.* [AP]M$")
+    if in_words.any():
+        others = pd.to_datetime(text.where(in_words), format="mixed", utc=True, errors="coerce")
+        return others.where(in_words, moments)
+    return moments
+
+
+def _order_of_day_and_month(text: "pd.Series[str]") -> dict[str, str]:
+    """The rewriting of 01/02/2024, if a day past the 12th shows which number is the month."""
+    slashed = text[text.str.match(_DATE_WITH_SLASHES)]
+    first, second, _ = slashed.str.extract(_DATE_WITH_SLASHES).astype(float).max()
+    if (first > 12) == (second > 12):
+        return {}
+    return {_DATE_WITH_SLASHES: r"\3-\2-\1" if first > 12 else r"\3-\1-\2"}

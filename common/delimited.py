@@ -16,18 +16,28 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
+from fedslice.common.cells import DATE
 from fedslice.common.errors import UserError
-from fedslice.common.quantities import is_empty, is_quantity
+from fedslice.common.quantities import (
+    POINTS,
+    DecimalMark,
+    Marks,
+    decimal_marks_in,
+    is_empty,
+    is_quantity,
+)
 
 MAX_COLUMNS = 2000
-DATE = r"\d{4}[-./]\d\d?[-./]\d\d?|\d\d?[-./]\d\d?[-./]\d{4}"
 
 _ALIGNED = "  "  # any run of spaces, as kubectl prints its tables
 
 # A comma or a space also occurs inside cells, so where all else is equal the rarer one is taken.
 _SEPARATORS = ("\t", ";", "|", ",", " ", _ALIGNED)
 _SAMPLE_ROWS = 200
+_SAMPLE_CELLS = 5000
 _SAMPLE_BYTES = 1 << 22
+_SUMMARY_LABELS = {"total", "totals", "grand total", "sum", "average"}
+_IP_ADDRESS = re.compile(r"\d+(\.\d+){3}")
 
 
 @dataclass(frozen=True)
@@ -60,15 +70,13 @@ class _Layout:
         )
 
 
-def read_delimited(content: bytes, source: str, confidential: bool) -> tuple[pd.DataFrame, str]:
-    """The cells below the header as written, indexed by row number, and the separator."""
+def read_delimited(content: bytes, source: str, confidential: bool) -> tuple[pd.DataFrame, Marks]:
+    """The cells below the header as written, indexed by row number, and their decimal marks."""
     content = content.removeprefix(codecs.BOM_UTF8)
     try:
         text = content.decode()
     except UnicodeDecodeError:
-        text = "\0"
-    if "\0" in text[:_SAMPLE_BYTES]:
-        raise UserError(f"{source} is not UTF-8 text; save it as CSV in UTF-8")
+        raise UserError(f"{source} is not UTF-8 text; save it as CSV in UTF-8") from None
     layout = _find_layout(text[:_SAMPLE_BYTES], source)
     body = pa.py_buffer(content).slice(len(text[: layout.body_start].encode()))
     frame = _read_regular_rows(body, layout)
@@ -77,7 +85,9 @@ def read_delimited(content: bytes, source: str, confidential: bool) -> tuple[pd.
         frame = pd.DataFrame(rows, columns=range(len(layout.header)), dtype="str")
     frame.index += layout.header_row + 1
     frame.columns = pd.Index(layout.header)
-    return _without_empty_rows(frame), layout.separator
+    frame = _without_empty_rows(frame)
+    _refuse_summary_row(frame, source)
+    return frame, _marks_of_file(frame, layout.separator)
 
 
 def _find_layout(sample: str, source: str) -> _Layout:
@@ -203,3 +213,33 @@ def _without_empty_rows(frame: pd.DataFrame) -> pd.DataFrame:
         if len(empty) == 0:
             return frame
     return frame.drop(index=frame.index[empty])
+
+
+def _refuse_summary_row(frame: pd.DataFrame, source: str) -> None:
+    if len(frame) < 2:
+        return
+    first = next(cell.strip() for cell in frame.iloc[-1] if cell.strip())
+    label = first.casefold().rstrip(":")
+    # A label that the rows above have too is one of that column's values.
+    if label in _SUMMARY_LABELS and not frame.iloc[:-1].eq(first).to_numpy().any():
+        where = f"{source}, row {frame.index[-1]}"
+        raise UserError(f"{where} is a '{label.title()}' row and not data; remove it")
+
+
+def _marks_of_file(frame: pd.DataFrame, separator: str) -> Marks:
+    """How to read 1.234 and 1,234 in a column that does not show its own decimal mark.
+
+    Other columns may hold versions or lists that only look like numbers. So they make a thousands
+    separator of a mark only if they all agree, and agree with the file's separator too.
+    """
+    cells = frame.iloc[: 1 + _SAMPLE_CELLS // frame.shape[1]].to_numpy().ravel().tolist()
+    sample = [cell for cell in set(cells) if not _IP_ADDRESS.fullmatch(cell.strip())]
+    shown = set(decimal_marks_in(sample))
+    usual: DecimalMark = "," if separator == ";" else "."
+    if len(shown) == 1:
+        (mark,) = shown
+        return dict.fromkeys(".,", mark) if mark == usual or separator == "\t" else {mark: mark}
+    if shown:
+        return {usual: usual}
+    in_doubt = separator == ";" or any("," in cell and is_quantity(cell) for cell in sample)
+    return {} if in_doubt else POINTS

@@ -13,6 +13,7 @@ import pyarrow.parquet
 
 from fedslice.common.delimited import MAX_COLUMNS
 from fedslice.common.errors import UserError
+from fedslice.common.quantities import POINTS, Marks
 
 MAX_BYTES = 2 * 2**30
 MAX_CELLS = 500_000_000
@@ -62,6 +63,9 @@ def check_size(size: int, source: str) -> None:
 
 
 def unpack_gzip(content: bytes, source: str) -> bytes:
+    """The content as it is, unless it is compressed with gzip."""
+    if not content.startswith(GZIP_START):
+        return content
     parts, size = [], 0
     try:
         with gzip.open(io.BytesIO(content)) as file:
@@ -92,8 +96,8 @@ def read_parquet(content: bytes, source: str) -> pd.DataFrame:
     return frame
 
 
-def workbook_as_text(content: bytes, source: str) -> bytes:
-    """The one sheet that holds a table of numbers, as tab-separated text."""
+def workbook_as_text(content: bytes, source: str) -> tuple[bytes, Marks]:
+    """The one sheet that holds a table of numbers, as tab-separated text, and its decimal marks."""
     try:
         with zipfile.ZipFile(io.BytesIO(content)) as archive:
             check_size(sum(part.file_size for part in archive.infolist()), source)
@@ -110,10 +114,17 @@ def workbook_as_text(content: bytes, source: str) -> bytes:
         raise UserError(
             f"{source} has {len(tables)} sheets of data; save each as a file of its own"
         )
-    text = io.StringIO()
+    text, marks = io.StringIO(), POINTS
     for sheet in tables:
         csv.writer(text, delimiter="\t").writerows(sheet.fillna("").to_numpy())
-    return text.getvalue().encode()
+        if sheet.head(200).map(_may_have_thousands_point).any(axis=None):
+            marks = {}
+    return text.getvalue().encode(), marks
+
+
+def _may_have_thousands_point(cell: object) -> bool:
+    """Only a number that was typed as text can."""
+    return isinstance(cell, str) and re.fullmatch(r"-?[1-9]\d{0,2}\.\d{3}", cell) is not None
 
 
 def _has_rows_of_numbers(sheet: pd.DataFrame) -> bool:

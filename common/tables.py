@@ -5,6 +5,7 @@ import difflib
 import gzip
 import io
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -19,8 +20,8 @@ import pyarrow.parquet
 
 from fedslice.common import table_formats, units
 from fedslice.common.arrays import FloatArray, IntArray
-from fedslice.common.cells import are_empty, as_moments, as_plain_numbers, as_text
-from fedslice.common.delimited import DATE, read_delimited
+from fedslice.common.cells import DATE, are_empty, as_moments, as_plain_numbers, as_text
+from fedslice.common.delimited import read_delimited
 from fedslice.common.errors import UserError
 from fedslice.common.progress import note
 from fedslice.common.quantities import (
@@ -39,9 +40,7 @@ MAX_BYTES = table_formats.MAX_BYTES
 
 _SAMPLE_CELLS = 5000
 _SAMPLE_ROWS = 200
-_SUMMARY_LABELS = {"total", "totals", "grand total", "sum", "average"}
 _GENERATION = re.compile(r"[2-6](\.5)?G")
-_IP_ADDRESS = re.compile(r"\d+(\.\d+){3}")
 _FORMULA = r"[=+\-@\t\r]"
 _NO_FORMULA = r"-|[+-][\d.,]+([eE][+-]?\d+)?( ?(%|dBm?|[nuµm]?s|m))?"
 
@@ -285,7 +284,12 @@ def as_table(rows: TableLike, source: str = "the table") -> Table:
 
 def name_key(name: str) -> str:
     """What is left of a name without its letter case, spaces and punctuation."""
-    return re.sub(r"[\W_]", "", name.casefold())
+    return re.sub(r"[\W_]", "", unicodedata.normalize("NFKC", name).casefold())
+
+
+def text_key(text: str) -> str:
+    """What is the same in all spellings of a text, whatever their case, spacing and full stop."""
+    return " ".join(unicodedata.normalize("NFKC", text).casefold().split()).removesuffix(".")
 
 
 def match_column(name: str, columns: Sequence[str]) -> str | None:
@@ -334,62 +338,34 @@ def read_table(path: str | Path, *, confidential: bool = False) -> Table:
     UserError
         If the file is unreadable, malformed, too large or in another format.
     """
-    path = Path(path)
+    return parse_table(read_content(Path(path)), str(path), confidential=confidential)
+
+
+def read_content(path: Path) -> bytes:
+    """A file's bytes, unpacked if it is compressed with gzip."""
     try:
         table_formats.check_size(path.stat().st_size, str(path))
         content = path.read_bytes()
     except OSError as error:
         raise UserError(f"cannot read {path}: {error.strerror}") from error
-    return parse_table(content, str(path), confidential=confidential)
+    return table_formats.unpack_gzip(content, str(path))
 
 
 def parse_table(content: bytes, source: str, *, confidential: bool = False) -> Table:
     """As `read_table`, for bytes that come from elsewhere, such as an archive."""
-    if content.startswith(table_formats.GZIP_START):
-        content = table_formats.unpack_gzip(content, source)
+    content = table_formats.unpack_gzip(content, source)
     if content.startswith(table_formats.PARQUET_START):
         table = Table(source, table_formats.read_parquet(content, source), POINTS, confidential)
     elif source.lower().endswith(".xlsx") and content.startswith(b"PK"):
-        text = table_formats.workbook_as_text(content, source)
-        table = Table(source, _text_cells(text, source, confidential)[0], POINTS, confidential)
+        text, marks = table_formats.workbook_as_text(content, source)
+        table = Table(source, read_delimited(text, source, confidential)[0], marks, confidential)
     else:
         table_formats.refuse_other_formats(content, source)
-        frame, separator = _text_cells(content, source, confidential)
-        table = Table(source, frame, _marks_of_file(frame, separator), confidential)
+        frame, marks = read_delimited(content, source, confidential)
+        table = Table(source, frame, marks, confidential)
     if len(table) == 0:
         raise UserError(f"{source} has a header and no rows")
     return table
-
-
-def _text_cells(content: bytes, source: str, confidential: bool) -> tuple[pd.DataFrame, str]:
-    frame, separator = read_delimited(content, source, confidential)
-    if len(frame) > 1:
-        first, *_ = (cell.strip() for cell in frame.iloc[-1] if cell.strip())
-        label = first.casefold().rstrip(":")
-        # A label that the rows above have too is one of that column's values.
-        if label in _SUMMARY_LABELS and not frame.iloc[:-1].eq(first).to_numpy().any():
-            where = f"{source}, row {frame.index[-1]}"
-            raise UserError(f"{where} is a '{label.title()}' row and not data; remove it")
-    return frame, separator
-
-
-def _marks_of_file(frame: pd.DataFrame, separator: str) -> Marks:
-    """How to read 1.234 and 1,234 in a column that does not show its own decimal mark.
-
-    Other columns may hold versions or lists that only look like numbers. So they make a thousands
-    separator of a mark only if they all agree, and agree with the file's separator too.
-    """
-    cells = frame.iloc[: 1 + _SAMPLE_CELLS // frame.shape[1]].to_numpy().ravel().tolist()
-    sample = [cell for cell in set(cells) if not _IP_ADDRESS.fullmatch(cell.strip())]
-    shown = set(decimal_marks_in(sample))
-    usual: DecimalMark = "," if separator == ";" else "."
-    if len(shown) == 1:
-        (mark,) = shown
-        return dict.fromkeys(".,", mark) if mark == usual or separator == "\t" else {mark: mark}
-    if shown:
-        return {usual: usual}
-    in_doubt = separator == ";" or any("," in cell and is_quantity(cell) for cell in sample)
-    return {} if in_doubt else POINTS
 
 
 def write_table(frame: pd.DataFrame, path: str | Path) -> None:

@@ -167,6 +167,8 @@ def test_a_workbook_is_read_from_its_one_sheet_of_data(tmp_path):
     assert table.locate(0).endswith("row 4")
     with pytest.raises(UserError, match="2 sheets of data"):
         read_table(save("two.xlsx", monday=EXPECTED, tuesday=EXPECTED))
+    with pytest.raises(UserError, match="may hold a decimal mark"):
+        read_table(save("typed.xlsx", data={"users": ["7.026"], "n": [1]})).numbers("users")
     with pytest.raises(UserError, match="is an Excel workbook"):
         read_table((tmp_path / "kpi.xlsx").rename(tmp_path / "kpi.csv"))
 
@@ -190,6 +192,9 @@ def test_parquet_keeps_bytes_and_long_whole_numbers(tmp_path):
         ("2026.03.02_09.00.00", "2026.03.02_09.00.15"),
         ("2026/03/02 09:00:00 UTC", "2026/03/02 09:00:15 UTC"),
         ("28.02.2026 23:59:50", "1.3.2026 00:00:05"),
+        ("28/02/2026 23:59:50", "01/03/2026 00:00:05"),
+        ("2/28/2026 11:59:50 PM", "3/1/2026 12:00:05 AM"),
+        ("28 Feb 2026 23:59:50", "1 March 2026 00:00:05"),
     ],
 )
 def test_times_are_seconds_since_the_earliest(cells):

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from fedslice.common import units
 from fedslice.common.errors import UserError
-from fedslice.common.tables import match_column, name_key
+from fedslice.common.tables import match_column, name_key, text_key
 from fedslice.federation.latency.data.survey import MAX_CATEGORIES, Survey
 from fedslice.federation.latency.model.schema import Column, Schema
 from fedslice.federation.latency.sources import Data
@@ -144,7 +144,7 @@ def _merged(columns: Mapping[str, Column]) -> Column:
                 f"'{first.name}' {_contents(first)} in slice '{first_slice}' and "
                 f"{_contents(column)} in slice '{slice_name}'"
             )
-    told = {text.casefold(): text for each in columns.values() for text in each.categories}
+    told = {text_key(text): text for each in columns.values() for text in each.categories}
     if len(told) > MAX_CATEGORIES:
         raise _DisagreementError(
             f"'{first.name}' has {len(told)} values in all; the limit is {MAX_CATEGORIES}"

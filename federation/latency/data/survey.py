@@ -1,12 +1,13 @@
 """What a slice tells about its table in the open, so that all can agree on the columns."""
 
+from collections import Counter
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from fedslice.common.arrays import BoolArray, FloatArray, IntArray
 from fedslice.common.errors import UserError
-from fedslice.common.tables import Table, match_column, name_key
+from fedslice.common.tables import Table, match_column, name_key, text_key
 from fedslice.common.units import names_a_size
 from fedslice.federation.latency.data import fitness
 from fedslice.federation.latency.model.schema import Column, Schema
@@ -17,6 +18,7 @@ MAX_CATEGORIES = 20
 MIN_CATEGORY_ROWS = 5  # a rarer value might point to a person, so it stays at the slice
 
 _TOO_EMPTY = "too many empty cells"
+_EMPTY_SHARE_OF_TEXT = 0.1  # text that is often empty is a remark, and not worth losing rows for
 _BYTES_FROM = 2**24  # a smaller number may well count KiB or MiB
 
 
@@ -65,8 +67,11 @@ def survey(table: Table, data: Data) -> Survey:
         if slice_column:
             unfit[slice_column] = "names the slice"
         others = [name for name in table.columns if name and name not in {*roles, *unfit}]
-        order = _order_of_measurement(table, slice_column, times)
-        fit, reasons = _unnamed_features(table, others, target.name, target_values, order)
+        slices = (
+            table.text(slice_column).factorize()[0] if slice_column else np.zeros(len(table), int)
+        )
+        order = np.lexsort((table.times(times[0]) if times else np.arange(len(table)), slices))
+        fit, reasons = _unnamed_features(table, others, target.name, target_values, slices, order)
         columns, unfit = columns + fit, unfit | reasons
         unfit = {name: unfit[name] for name in table.columns if name in unfit}
     like_bytes = tuple(column.name for column in columns if _is_like_bytes(table, column))
@@ -96,9 +101,17 @@ def _named_feature(table: Table, name: str, preset: Schema | None, settings: set
 
 
 def _unnamed_features(
-    table: Table, names: list[str], target_name: str, target: FloatArray, order: IntArray
+    table: Table,
+    names: list[str],
+    target_name: str,
+    target: FloatArray,
+    slices: IntArray,
+    order: IntArray,
 ) -> tuple[list[Column], dict[str, str]]:
-    """The columns that are fit, and why each of the others is not."""
+    """The columns that are fit, and why each of the others is not.
+
+    `slices` numbers each row's slice, and `order` lists the rows slice by slice and by time.
+    """
     columns, filled, unfit = [], {}, {}
     for name in names:
         try:
@@ -106,7 +119,8 @@ def _unnamed_features(
         except (_UnfitError, UserError) as reason:
             unfit[name] = str(reason)
             continue
-        if np.isnan(values).all():
+        empty_share = np.isnan(values).mean()
+        if empty_share == 1 or (column.categories and empty_share > _EMPTY_SHARE_OF_TEXT):
             unfit[name] = _TOO_EMPTY
         elif not column.categories and (why := fitness.why_unfit_by_values(name, values, target)):
             unfit[name] = why
@@ -115,15 +129,16 @@ def _unnamed_features(
         else:
             columns.append(column)
             filled[name] = ~np.isnan(values)
-    unfit |= dict.fromkeys(_too_empty(filled, ~np.isnan(target)), _TOO_EMPTY)
+    unfit |= dict.fromkeys(_too_empty(filled, ~np.isnan(target), slices), _TOO_EMPTY)
     return [column for column in columns if column.name not in unfit], unfit
 
 
 def _unnamed_feature(table: Table, name: str, target_name: str) -> tuple[Column, FloatArray]:
+    if table.holds_dates(name):
+        table.times(name)  # dates that cannot be read are passed over with that as the reason
+        raise _UnfitError(fitness.TIMESTAMP)
     if reason := fitness.why_unfit_by_name(name, target_name):
         raise _UnfitError(reason)
-    if table.holds_dates(name):
-        raise _UnfitError(fitness.TIMESTAMP)
     if not table.holds_text(name):
         column = _numeric(table, name, None)
     elif table.confidential:
@@ -133,15 +148,6 @@ def _unnamed_feature(table: Table, name: str, target_name: str) -> tuple[Column,
     return column, column.read(table)
 
 
-def _order_of_measurement(
-    table: Table, slice_column: str | None, time_columns: tuple[str, ...]
-) -> IntArray:
-    """The rows slice by slice, and by time within each."""
-    times = table.times(time_columns[0]) if time_columns else np.arange(len(table))
-    slices = table.text(slice_column).factorize()[0] if slice_column else np.zeros(len(table))
-    return np.lexsort((times, slices))
-
-
 def _is_like_bytes(table: Table, column: Column) -> bool:
     if column.unit or column.categories or not names_a_size(column.name):
         return False
@@ -149,13 +155,16 @@ def _is_like_bytes(table: Table, column: Column) -> bool:
 
 
 def _categorical(table: Table, name: str) -> Column:
-    cells = table.text(name)
-    cells = cells[cells != ""]
-    spellings = cells.groupby(cells.str.lower().to_numpy()).agg(["min", "size"])
-    common = spellings[spellings["size"] >= MIN_CATEGORY_ROWS]
-    if len(common) > MAX_CATEGORIES or 2 * common["size"].sum() <= len(cells):
-        raise _UnfitError("text with many values")
-    return Column(name, categories=tuple(common["min"]))
+    rows: Counter[str] = Counter()
+    spellings: dict[str, str] = {}
+    for text, count in table.text(name).value_counts().items():
+        if key := text_key(str(text)):
+            rows[key] += count
+            spellings.setdefault(key, str(text))
+    common = [key for key, count in rows.items() if count >= MIN_CATEGORY_ROWS]
+    if len(common) > MAX_CATEGORIES or 2 * sum(rows[key] for key in common) <= rows.total():
+        raise _UnfitError("text with many or rare values")
+    return Column(name, categories=tuple(spellings[key] for key in sorted(common)))
 
 
 def _time_columns(table: Table, target: Column, taken: set[str]) -> tuple[str, ...]:
@@ -170,12 +179,15 @@ def _time_columns(table: Table, target: Column, taken: set[str]) -> tuple[str, .
     return tuple(n for n in others if n and is_timestamp(n) and fitness.tells_the_time(table, n))
 
 
-def _too_empty(filled: dict[str, BoolArray], has_target: BoolArray) -> list[str]:
-    """The columns that, taken from the fullest on, would leave under half of the rows complete."""
+def _too_empty(filled: dict[str, BoolArray], has_target: BoolArray, slices: IntArray) -> list[str]:
+    """The columns that, taken from the fullest on, would cost half of the rows or a whole slice."""
     complete, too_empty = has_target, []
+    slice_count = np.count_nonzero(np.bincount(slices[has_target]))
     for name in sorted(filled, key=lambda name: (-filled[name].sum(), name)):
-        if 2 * (complete & filled[name]).sum() < has_target.sum():
+        left = complete & filled[name]
+        loses_a_slice = np.count_nonzero(np.bincount(slices[left])) < slice_count
+        if loses_a_slice or 2 * left.sum() < has_target.sum():
             too_empty.append(name)
         else:
-            complete = complete & filled[name]
+            complete = left
     return too_empty

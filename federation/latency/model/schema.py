@@ -1,5 +1,7 @@
 """Which columns a model reads and predicts."""
 
+import functools
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,7 +14,7 @@ from fedslice.common import units
 from fedslice.common.arrays import FloatArray
 from fedslice.common.errors import UserError
 from fedslice.common.quantities import read_quantity, scaled
-from fedslice.common.tables import Table, TableLike, as_table
+from fedslice.common.tables import Table, TableLike, as_table, text_key
 
 LARGEST_VALUE = 1e18
 UNKNOWN_CATEGORY = -1
@@ -80,7 +82,7 @@ class Column:
         try:
             number = self._number(value)
             limit, problem = self._limit()
-            if np.isnan(number):
+            if math.isnan(number):
                 raise units.CellError("is empty" if self.categories else "is not a number")
             if abs(number) >= limit:
                 raise units.CellError(problem)
@@ -91,6 +93,8 @@ class Column:
     def _number(self, value: float | str) -> float:
         if self.categories:
             return np.nan if pd.isna(value) else self.code(str(value))
+        if isinstance(value, float | int) and abs(value) < LARGEST_VALUE:
+            return value
         quantity = read_quantity(str(value))
         if not quantity.suffix:
             return quantity.value
@@ -107,11 +111,12 @@ class Column:
 
     def code(self, text: str) -> float:
         """The position of a category, in any letter case; -1 for another text, and NaN for none."""
-        key = text.strip().casefold()
-        keys = [category.casefold() for category in self.categories]
-        if key in keys:
-            return keys.index(key)
-        return UNKNOWN_CATEGORY if key else np.nan
+        return _codes(self.categories).get(text_key(text), UNKNOWN_CATEGORY)
+
+
+@functools.lru_cache(256)
+def _codes(categories: tuple[str, ...]) -> dict[str, float]:
+    return {"": math.nan} | {text_key(text): code for code, text in enumerate(categories)}
 
 
 @dataclass(frozen=True)

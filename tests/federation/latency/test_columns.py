@@ -93,6 +93,15 @@ def test_a_column_that_nobody_named_is_passed_over_and_stops_nothing():
         chosen(frame, features=["users", "typo"])
 
 
+def test_a_column_that_would_cost_a_slice_or_many_rows_is_passed_over():
+    frame = kpis().assign(
+        tenant=["iot", "video", "voice"] * 100,
+        frame_rate=[np.nan, 25, 30] * 100,
+        alarm=["minor", "major", "minor", None] * 75,
+    )
+    assert chosen(frame, slice_column="tenant").schema.feature_names == ("bandwidth", "users")
+
+
 def test_a_load_that_is_ramped_up_is_no_counter():
     ramp = pd.DataFrame({"users": 7 * np.arange(300) + 5, "mean_delay_ms": np.arange(300) ** 1.5})
     assert chosen(ramp).schema.feature_names == ("users",)
@@ -153,12 +162,18 @@ def test_categories_are_the_common_values_of_all_slices():
     notes = [f"call {row}" for row in range(300)]
     choice = chosen(north.assign(note=notes), south.assign(note=notes))
     assert choice.schema.features[1].categories == ("EAST", "north", "south")
-    assert choice.passed_over == {"note": "text with many values"}
+    assert choice.passed_over == {"note": "text with many or rare values"}
 
 
 def test_every_kind_of_table_gives_one_array(tmp_path):
     schema = Schema(Column("delay"), (Column("users"), Column("mode", categories=("5G", "LTE"))))
-    frame = pd.DataFrame({"Mode": ["lte", "5G", "NR", None], "other": 0, "users": [1, 2, 3, 4]})
+    frame = pd.DataFrame(
+        {
+            "Mode": ["lte", " 5\N{FULLWIDTH LATIN CAPITAL LETTER G}", "NR", None],
+            "other": 0,
+            "users": [1, 2, 3, 4],
+        }
+    )
     frame.to_csv(tmp_path / "rows.csv", index=False)
     expected = np.array([[1, 1], [2, 0], [3, -1], [4, np.nan]])
     for rows in (frame, str(tmp_path / "rows.csv"), expected, expected.tolist()):
