@@ -87,6 +87,7 @@ _NO_UNITS_IN_NAMES = {
     "ei",
     "pi",
 }
+_LONGEST_NAME = 200  # keeps the patterns below quick
 _SIZE_WORDS = {"ram", "mem", "memory", "storage", "disk", "heap", "swap", "cache", "buffer", "rss"}
 
 
@@ -116,13 +117,13 @@ def name_words(name: str) -> list[str]:
 
 def names_a_size(name: str) -> bool:
     """Whether `256M` under this name is megabytes, and not 256 million."""
-    words = name_words(name)
-    return "memlimit" in "".join(words) or not _SIZE_WORDS.isdisjoint(words)
+    return any(word in _SIZE_WORDS or word.startswith("memory") for word in name_words(name))
 
 
-@functools.lru_cache(4096)
 def split_unit(name: str) -> tuple[str, str]:
     """A column's name without its unit, and that unit or "": `delay(ms)`, `delay_ms`."""
+    if len(name) > _LONGEST_NAME:
+        return name, ""
     if bracketed := re.fullmatch(r"(.*)[(\[]\s*([^()\[\]\d]{1,16}?)\s*[)\]]", name):
         return bracketed[1].strip(), bracketed[2]
     if found := re.fullmatch(r"(.*[^\W_])[_ .-]+(\w+?|%)", name):
