@@ -12,26 +12,41 @@ import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from unittest import mock
 
 from fedslice.common.errors import UserError
+from fedslice.common.progress import note
 
 _LONGEST_SOCKET_FOLDER = 20  # Ray's socket paths must fit 107 bytes, and it adds most of them
 _CONNECT_TIMEOUT_S = 5
 
 
 def start_ray(address: str | None = None) -> None:
-    """Join the cluster at HOST:PORT, or else start a private Ray that stays on loopback.
+    """Join a Ray cluster, or else start a private Ray that stays on loopback.
 
-    It does nothing if Ray is already running. An embedded Ray ends with the program.
+    It does nothing if Ray is already running. A private Ray ends with the program.
+
+    Parameters
+    ----------
+    address
+        The cluster's HOST:PORT, "auto" for the cluster that `ray start` last started or joined on
+        this machine, or "local" for a private Ray. By default, and for "auto", the environment
+        variable RAY_ADDRESS is used if it is set.
+
+    Raises
+    ------
+    UserError
+        If the address is of another kind, such as ray://, or no cluster answers there.
     """
     import ray
 
     if ray.is_initialized():
         return
     os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
-    if address is not None:
-        _join(address)
+    source = "`address`"
+    if address in (None, "auto") and os.environ.get("RAY_ADDRESS"):
+        source, address = "RAY_ADDRESS", os.environ["RAY_ADDRESS"]
+    if address is not None and address != "local":
+        _join(_last_cluster() if address == "auto" else address, source)
         return
     with loopback_environment():
         ray.init(
@@ -57,6 +72,7 @@ def loopback_environment() -> Iterator[None]:
     variables = {
         "HOME": home,
         "PYTHONUSERBASE": site.getuserbase(),
+        "RAY_ADDRESS": "",
         "RAY_TMPDIR": home,
         "RAY_USAGE_STATS_ENABLED": "0",
         "RAY_worker_niceness": "0",  # or any busy program starves the workers, and they time out
@@ -64,11 +80,25 @@ def loopback_environment() -> Iterator[None]:
         "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
     }
     # Ray read the last variable when it was imported, which may have been long ago.
-    with (
-        mock.patch.dict(os.environ, variables),
-        mock.patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False),
-    ):
+    was_enabled, ray_constants.ENABLE_RAY_CLUSTER = ray_constants.ENABLE_RAY_CLUSTER, False
+    try:
+        with environment_with(variables):
+            yield
+    finally:
+        ray_constants.ENABLE_RAY_CLUSTER = was_enabled
+
+
+@contextmanager
+def environment_with(variables: Mapping[str, str]) -> Iterator[None]:
+    """Set environment variables inside the block, and restore the whole environment after it."""
+    former = dict(os.environ)
+    os.environ.update(variables)
+    try:
         yield
+    finally:
+        for name in os.environ.keys() - former.keys():
+            del os.environ[name]
+        os.environ.update(former)
 
 
 @functools.cache
@@ -91,20 +121,38 @@ def _stop_and_remove(home: Path) -> None:
     shutil.rmtree(home, ignore_errors=True)
 
 
-def _join(address: str) -> None:
+def _last_cluster() -> str:
+    """Return the address that `ray start` noted. Ray's own search would find private Rays too."""
+    from ray._private.services import find_bootstrap_address
+
+    address: str | None = find_bootstrap_address(None)
+    if not address:
+        raise UserError("found no Ray cluster on this machine: run `ray start`, or give HOST:PORT")
+    return address
+
+
+def _join(address: str, source: str) -> None:
     import ray
     from ray._raylet import AuthenticationTokenLoader  # type: ignore[attr-defined]
 
+    if "://" in address:
+        raise UserError(
+            f"{source} is {address}, and {address.partition('://')[0]}:// addresses are not "
+            "supported: fedslice must run on a node of the cluster. Submit it as a Ray job, or "
+            "set `address` to the cluster's HOST:PORT, or to local for a private Ray"
+        )
     host, _, port = address.rpartition(":")
     if not host or not port.isdecimal() or int(port) > 65535:
-        raise UserError(f"--address {address}: expected HOST:PORT, such as 10.0.0.5:6379")
+        raise UserError(f"{source} is {address}: expected auto, local or HOST:PORT")
     AuthenticationTokenLoader.instance().reset_cache()  # it may hold an earlier, embedded Ray's
     try:
         # Ray itself would retry a dead address for minutes.
         socket.create_connection((host.strip("[]"), int(port)), _CONNECT_TIMEOUT_S).close()
         ray.init(address=address, logging_level=logging.ERROR, log_to_driver=False)
     except (OSError, ray.exceptions.AuthenticationError) as error:
-        raise UserError(f"cannot join a Ray cluster at {address}: {error}") from error
+        raise UserError(f"cannot join a Ray cluster at {address} ({source}): {error}") from error
+    if source == "RAY_ADDRESS":
+        note(f"Joined the Ray cluster at {address}, which RAY_ADDRESS names.")
 
 
 def require_resources(needed: Mapping[str, float], purpose: str) -> None:

@@ -1,10 +1,17 @@
 """Compiling the loops that numpy cannot vectorise."""
 
+import hashlib
+import sys
 from collections.abc import Callable, Iterator
+from contextlib import suppress
+from pathlib import Path
+from types import CodeType, ModuleType
 from typing import Any, ParamSpec, TypeVar, cast
 
 import numba
 import numpy as np
+from numba.core.caching import FunctionCache
+from numba.extending import is_jitted
 
 _Arguments = ParamSpec("_Arguments")
 _Result = TypeVar("_Result")
@@ -18,8 +25,7 @@ unsigned = cast(Callable[[Any], int], np.uint32)
 
 def compiled(function: Callable[_Arguments, _Result]) -> Callable[_Arguments, _Result]:
     """Compile with numba on first use, keep the machine code on disk, and keep the signature."""
-    jitted = numba.njit(cache=True, error_model="numpy")(function)
-    return cast(Callable[_Arguments, _Result], jitted)
+    return _jit(function)
 
 
 def inlined(function: Callable[_Arguments, _Result]) -> Callable[_Arguments, _Result]:
@@ -27,6 +33,49 @@ def inlined(function: Callable[_Arguments, _Result]) -> Callable[_Arguments, _Re
 
     That spares them numba's counting of references, which would cost more than their work.
     """
-    uncounted: dict[str, Any] = {"_nrt": False}
-    jitted = numba.njit(cache=True, error_model="numpy", forceinline=True, **uncounted)(function)
+    return _jit(function, forceinline=True, _nrt=False)
+
+
+def _jit(function: Callable[_Arguments, _Result], **options: Any) -> Callable[_Arguments, _Result]:
+    jitted: Any = numba.njit(error_model="numpy", **options)(function)
+    with suppress(RuntimeError):  # no folder for a cache can be written: compile on every run
+        jitted._cache = _Cache(function)  # type: ignore[no-untyped-call]
     return cast(Callable[_Arguments, _Result], jitted)
+
+
+class _Cache(FunctionCache):
+    """numba's own cache follows only the function's file, though it compiles in much more."""
+
+    def _index_key(self, sig: Any, codegen: Any) -> Any:
+        with np.printoptions(threshold=sys.maxsize, floatmode="unique"):
+            sources = [Path(__file__).read_bytes(), *_sources(self._py_func, set())]
+        key = super()._index_key(sig, codegen)  # type: ignore[no-untyped-call]
+        return key, hashlib.sha256(b"".join(sources)).hexdigest()
+
+    def save_overload(self, sig: Any, data: Any) -> None:
+        with suppress(OSError):  # a full disk costs only the next run's start
+            super().save_overload(sig, data)  # type: ignore[no-untyped-call]
+
+
+def _sources(function: Any, seen: set[Any]) -> Iterator[bytes]:
+    """Yield the file of a function, the constants that it uses, and the same for its callees."""
+    if function in seen:
+        return
+    seen.add(function)
+    yield Path(function.__code__.co_filename).read_bytes()
+    names = sorted(_names_in(function.__code__))
+    used = [function.__globals__.get(name) for name in names]
+    modules = [each for each in used if isinstance(each, ModuleType)]
+    used += [vars(module).get(name) for module in modules for name in names]
+    for value in (*used, function.__defaults__):
+        if is_jitted(value):
+            yield from _sources(value.py_func, seen)
+        elif isinstance(value, int | float | str | tuple | np.ndarray | np.generic):
+            yield repr(value).encode()
+        elif isinstance(value, type):  # the members of an enum, or the fields of a named tuple
+            yield repr(getattr(value, "__members__", getattr(value, "_fields", ""))).encode()
+
+
+def _names_in(code: CodeType) -> set[str]:
+    inner = (_names_in(each) for each in code.co_consts if isinstance(each, CodeType))
+    return set(code.co_names).union(*inner)

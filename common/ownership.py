@@ -7,6 +7,7 @@ wrote one only for policies, so its other folders are recognised here by their c
 import hashlib
 import json
 import re
+import socket
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
@@ -178,7 +179,7 @@ _TUNE_EXPERIMENT_FILES = (
 _TUNE_TRIAL_FILES = (
     "error.pkl",
     "error.txt",
-    "events.out.tfevents.*",
+    f"events.out.tfevents.*[0-9].{socket.gethostname()}",
     "params.json",
     "params.pkl",
     "progress.csv",

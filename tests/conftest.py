@@ -17,6 +17,9 @@ from fedslice.common.cluster import start_ray
 # A shell ignores Ctrl-C in background jobs, and the commands under test would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
+# Or the tests, and the commands that they start, would join the cluster that it names.
+os.environ.pop("RAY_ADDRESS", None)
+
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
 

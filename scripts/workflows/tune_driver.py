@@ -2,16 +2,17 @@
 
 import io
 import logging
-import os
 from collections.abc import Callable
 from contextlib import redirect_stdout
 from typing import Any
-from unittest import mock
 
 from ray import tune
 
+from fedslice.common.cluster import environment_with
+from fedslice.common.progress import Progress
 
-class _Progress(tune.Callback):
+
+class _StepCallback(tune.Callback):
     def __init__(self, show: Callable[[list[Any]], None]) -> None:
         self.show: Callable[[list[Any]], None] | None = show
 
@@ -24,10 +25,10 @@ class _Progress(tune.Callback):
 
 
 def reporting(
-    progress: Callable[[int, int], None] | None, count: Callable[[list[Any]], tuple[int, int]]
+    progress: Progress | None, count: Callable[[list[Any]], tuple[int, int]]
 ) -> list[tune.Callback]:
     """Callbacks that pass what `count` makes of Tune's trials to `progress`."""
-    return [_Progress(lambda trials: progress(*count(trials)))] if progress else []
+    return [_StepCallback(lambda trials: progress(*count(trials)))] if progress else []
 
 
 def fit_quietly(tuner: tune.Tuner) -> Any:
@@ -38,7 +39,7 @@ def fit_quietly(tuner: tune.Tuner) -> Any:
     try:
         # Tune would otherwise warn of every wait for a free CPU.
         patient = {"TUNE_WARN_INSUFFICENT_RESOURCE_THRESHOLD_S": "1e9"}
-        with redirect_stdout(io.StringIO()), mock.patch.dict(os.environ, patient):
+        with redirect_stdout(io.StringIO()), environment_with(patient):
             return tuner.fit()
     finally:
         logger.setLevel(level)

@@ -2,6 +2,7 @@ import os
 import socket
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -32,10 +33,62 @@ def test_resources_that_do_not_exist_are_refused(ray_running, needed):
         require_resources(needed, "this test")
 
 
-def test_an_address_where_nothing_listens_is_named():
+def start_elsewhere(address=None, **variables):
+    """What `start_ray` says in a process where Ray is not running yet."""
+    program = f"from fedslice.common.cluster import start_ray; start_ray({address!r})"
+    command = [sys.executable, "-c", program]
+    return subprocess.run(
+        command, capture_output=True, text=True, env=os.environ | variables
+    ).stderr
+
+
+@pytest.fixture
+def dead_address():
     with socket.socket() as reserved:
         reserved.bind(("127.0.0.1", 0))
-        address = f"127.0.0.1:{reserved.getsockname()[1]}"
-        program = f"from fedslice.common.cluster import start_ray; start_ray({address!r})"
-        done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
-    assert f"cannot join a Ray cluster at {address}" in done.stderr
+        yield f"127.0.0.1:{reserved.getsockname()[1]}"
+
+
+def test_an_address_where_nothing_listens_is_named(dead_address):
+    assert f"cannot join a Ray cluster at {dead_address}" in start_elsewhere(dead_address)
+    assert f"at {dead_address} (RAY_ADDRESS)" in start_elsewhere(RAY_ADDRESS=dead_address)
+
+
+def test_ray_client_addresses_are_refused_by_name(dead_address):
+    assert "ray:// addresses are not supported" in start_elsewhere(f"ray://{dead_address}")
+
+
+def test_auto_does_not_take_a_private_ray_for_a_cluster(ray_running, tmp_path):
+    assert "found no Ray cluster" in start_elsewhere("auto", RAY_TMPDIR=str(tmp_path))
+
+
+def test_the_tests_ignore_ray_address(dead_address):
+    conftest = Path(__file__).parents[1] / "conftest.py"
+    program = "import os, runpy, sys; runpy.run_path(sys.argv[1]); print(*os.environ)"
+    environment = os.environ | {"RAY_ADDRESS": dead_address}
+    printed = subprocess.check_output([sys.executable, "-c", program, conftest], env=environment)
+    assert b"PATH" in printed.split()
+    assert b"RAY_ADDRESS" not in printed.split()
+
+
+OUT_OF_MEMORY = """
+import time
+from fedslice.common.cluster import start_ray
+from fedslice.federation.latency.runtime.actors import ActorHost
+from fedslice.federation.latency.runtime.hosts import HostLostError
+start_ray()
+host = ActorHost()
+for call in ("running", "later"):
+    try:
+        host.start(lambda managers: time.sleep(60))()
+    except HostLostError as error:
+        print(error)
+"""
+
+
+@pytest.mark.slow
+def test_a_manager_that_ray_kills_for_memory_is_reported_as_that():
+    always_short = {"RAY_memory_usage_threshold": "0.001", "RAY_min_memory_free_bytes": "-1"}
+    command = [sys.executable, "-c", OUT_OF_MEMORY]
+    printed = subprocess.check_output(command, env=os.environ | always_short, text=True)
+    assert printed.count("Ray killed it, as its node ran out of memory") == 2

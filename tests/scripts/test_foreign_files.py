@@ -82,12 +82,13 @@ def plant(out, own, chance):
 
 @pytest.mark.parametrize(("job", "ways"), JOBS)
 def test_planted_files_are_intact_and_the_earlier_results_are_gone(job, ways, tmp_path):
-    out, chance, planted = tmp_path / "out", random.Random(job.__name__), {}
-    job(out)
-    for as_released in (False, True):
+    chance = random.Random(job.__name__)
+    for out in (tmp_path / "new", tmp_path / "released"):
+        job(out)
+        if out.name == "released":  # which kept no list of its files
+            next(out.glob("*.fedslice.json")).unlink()
+        planted = {}
         for how in ways:
-            if as_released and job in (run, kpis, comparison, sweep):
-                next(out.glob("*.fedslice.json")).unlink()
             own = files_in(out) - planted.keys()
             written_at = {path: path.stat().st_mtime_ns for path in own}
             planted |= plant(out, own, chance)

@@ -59,6 +59,17 @@ def test_access_training_sweeps_and_comparisons(cluster, tmp_path):
     assert "'CPU'" in joined.error(*TRAIN, "--runners", 3, "--out", tmp_path / "too-many")
 
 
+@pytest.mark.parametrize("way", ["RAY_ADDRESS", "auto"])
+def test_a_command_finds_the_cluster_without_its_address(cluster, way, tmp_path):
+    joined = replace(cluster.fedslice, after=("--address", "auto"))
+    if way == "RAY_ADDRESS":
+        address = cluster.fedslice.after[-1]
+        joined = replace(joined, after=(), env=joined.env | {"RAY_ADDRESS": address})
+    said = joined.run(*TRAIN, *ON_EDGE, "--rounds", 1, "--out", tmp_path).stderr
+    assert list_checkpoints(tmp_path)  # a private Ray has no node `edge`
+    assert ("which RAY_ADDRESS names" in said) == (way == "RAY_ADDRESS")
+
+
 def test_a_script_joins_the_cluster_after_an_embedded_ray(cluster):
     program = """
 import sys, ray

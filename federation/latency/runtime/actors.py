@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 import ray
-from ray.exceptions import GetTimeoutError, RayError, RayTaskError
+from ray.exceptions import GetTimeoutError, OutOfMemoryError, RayError, RayTaskError
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 from threadpoolctl import threadpool_limits
 
@@ -84,6 +84,9 @@ class ActorHost:
         except GetTimeoutError as error:
             raise HostLostError(f"no answer for {self._patience_s} s") from error
         except RayError as error:
+            # Ray gives a call that was running the first error, and any later call the second.
+            if isinstance(error, OutOfMemoryError) or "low on memory" in str(error):
+                raise HostLostError("Ray killed it, as its node ran out of memory") from error
             raise HostLostError("its process or node died") from error
 
 
