@@ -18,6 +18,8 @@ ScenarioSource = Scenario | str | Path | Mapping[str, Any]
 _PRESET_FOLDER = Path(str(resources.files("fedslice.envs") / "presets"))
 PRESETS = tuple(sorted(path.stem for path in _PRESET_FOLDER.glob("*.yaml")))
 
+_FILE_KEYS = (("sites", "file"), ("radio", "file"), ("mobility", "file"), ("registration", "model"))
+
 
 def load_scenario(source: ScenarioSource, overrides: Mapping[str, Any] | None = None) -> Scenario:
     """The scenario that `source` names or spells out, changed by overrides such as
@@ -69,10 +71,11 @@ def _changed(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, A
 def paths_from(folder: Path, settings: Mapping[str, Any]) -> dict[str, Any]:
     """A path in a file of settings starts from that file's folder, under a dotted key or not."""
     settings = copy.deepcopy(dict(settings))
-    for section, key in (("sites", "file"), ("mobility", "file"), ("registration", "model")):
+    for section, key in _FILE_KEYS:
         for values, name in ((settings.get(section), key), (settings, f"{section}.{key}")):
             if isinstance(values, dict) and isinstance(values.get(name), str):
-                values[name] = folder / Path(values[name]).expanduser()
+                is_in_a_home = values[name].startswith("~")  # which the scenario then expands
+                values[name] = values[name] if is_in_a_home else folder / values[name]
     return settings
 
 

@@ -1,17 +1,19 @@
 """What every section of a scenario is made of."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Self
 
 from pydantic import (
     AfterValidator,
     BaseModel,
+    BeforeValidator,
     ConfigDict,
     Field,
     NonNegativeFloat,
     PositiveFloat,
     ValidationInfo,
     field_validator,
+    model_validator,
 )
 
 
@@ -21,9 +23,19 @@ def _ordered(bounds: tuple[float, float]) -> tuple[float, float]:
     return bounds
 
 
+def _absolute(path: Path) -> Path:
+    try:
+        return path.expanduser().absolute()
+    except RuntimeError:
+        raise ValueError(f"there is no home folder {path.parts[0]}") from None
+
+
+#: Lets a key that takes a list take a single value too.
+OneOrMore = BeforeValidator(lambda value: value if isinstance(value, list | tuple) else [value])
+
 Range = Annotated[tuple[NonNegativeFloat, NonNegativeFloat], AfterValidator(_ordered)]
 PositiveRange = Annotated[tuple[PositiveFloat, PositiveFloat], AfterValidator(_ordered)]
-File = Annotated[Path, AfterValidator(lambda path: path.expanduser().absolute())]
+File = Annotated[Path, AfterValidator(_absolute)]
 Share = Annotated[float, Field(ge=0, le=1)]
 
 
@@ -40,3 +52,19 @@ class Section(BaseModel):
         ):
             raise ValueError("expected a number")
         return value
+
+
+class Columns(Section):
+    """The names of a file's coordinate columns, where they are not the usual ones."""
+
+    longitude: str | None = None
+    latitude: str | None = None
+    x: str | None = None  # in metres, unless the column says otherwise
+    y: str | None = None
+
+    @model_validator(mode="after")
+    def _one_pair(self) -> Self:
+        named = {key for key in Columns.model_fields if getattr(self, key)}
+        if named not in (set(), {"longitude", "latitude"}, {"x", "y"}):
+            raise ValueError("name both longitude and latitude, or both x and y")
+        return self

@@ -17,14 +17,16 @@ from fedslice.envs.sites.layout import Layout
 class RecordedTracks(Movement):
     """Each device joins a track at a random time, and turns back at its end.
 
-    No track is used twice before all are used. Those in metres are moved to a random place.
+    No track is used twice before all are used. Tracks that do not keep their place are moved to a
+    random one.
     """
 
     def __init__(self, scenario: Scenario, layout: Layout) -> None:
         super().__init__(scenario, layout)
-        assert scenario.mobility.file
+        mobility = scenario.mobility
+        assert mobility.file
         with naming_key("mobility.file"):
-            self._tracks = read_tracks(scenario.mobility.file, scenario.slot_s, layout)
+            self._tracks = read_tracks(mobility.file, mobility, scenario.slot_s, layout)
 
     def positions(self, draws: Draws) -> Iterator[FloatArray]:
         tracks, devices = self._tracks, self.scenario.devices
@@ -36,7 +38,7 @@ class RecordedTracks(Movement):
         for slot in itertools.count():
             point = last - np.abs(last - (joins + slot) % np.maximum(2 * last, 1))
             position_m = tracks.points_m[first + point]
-            if tracks.on_the_map:
+            if tracks.keep_place:
                 yield position_m
             else:
                 yield reflect(position_m + shift_m, self.layout.area_m)

@@ -1,10 +1,10 @@
 """The `mobility` section of a scenario."""
 
-from typing import Literal, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import Field, NonNegativeFloat, PositiveFloat, model_validator
 
-from fedslice.envs.sections import File, Range, Section, Share
+from fedslice.envs.sections import Columns, File, OneOrMore, Range, Section, Share
 
 
 class Hotspot(Section):
@@ -13,6 +13,11 @@ class Hotspot(Section):
     centre_m: tuple[float, float]
     width_m: PositiveFloat
     share: Share
+
+
+class TrackColumns(Columns):
+    id: Annotated[tuple[str, ...], OneOrMore] = ()  # which together tell tracks apart
+    time: str | None = None
 
 
 class Mobility(Section):
@@ -24,6 +29,8 @@ class Mobility(Section):
     clearance_m: NonNegativeFloat = 0  # that devices which stand still keep from every site
     hotspots: tuple[Hotspot, ...] = ()
     file: File | None = None
+    columns: TrackColumns = TrackColumns()
+    keep_place: bool | None = None  # by default, tracks in degrees and those of SUMO do
 
     @model_validator(mode="after")
     def _hotspots_can_be_filled(self) -> Self:

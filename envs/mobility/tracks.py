@@ -1,27 +1,30 @@
-"""Recorded movement from a table, a folder of tables or a zip of them, resampled to slots."""
+"""Recorded movement from a file, a folder of files or a zip of them, resampled to slots."""
 
 import zipfile
+import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path, PurePath
 
 import numpy as np
 
+from fedslice.common import table_formats
 from fedslice.common.arrays import FloatArray, IntArray
 from fedslice.common.errors import UserError
-from fedslice.common.tables import MAX_BYTES, Table, name_key, parse_table, read_table
-from fedslice.envs.sites.geography import filled, find_column, read_points
+from fedslice.common.tables import read_content
+from fedslice.envs.mobility.formats import TrackTable, parse_tracks
+from fedslice.envs.mobility.points import read_seconds, rows_by_track
+from fedslice.envs.mobility.settings import Mobility
+from fedslice.envs.sites.geography import LocalMap, Points, note_once, read_points
 from fedslice.envs.sites.layout import Layout
 
 MAX_POINTS = 20_000_000  # after resampling
 
-_TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".parquet")
-_TIME_NAMES = ("timestamp", "time", "times", "timems", "timestamps", "timestampms", "datetime", "t")
-_ID_NAMES = ("track", "trackid", "trajectory", "trajectoryid", "device", "deviceid", "userid", "id")
-_EPOCH_MS_FROM = 1e11  # as seconds it would be the year 5138
-_SPREADSHEET_DAYS, _SHORTEST_STEP_S = (20_000, 80_000), 0.01  # the years 1954 to 2119
-_NEAR_M = 5000
+_SUFFIXES = (".csv", ".tsv", ".txt", ".parquet", ".xlsx", ".xml", ".gpx", ".geojson")
+_NEAR_M, _BORDER_M = 5000, 200  # beyond the area
+_MOST_OUTSIDE = 0.1  # of the points, before the user is told
 _FASTEST_MPS, _LONGEST_GLITCH_M = 350, 1000
+_TELEPORT_MPS = 100
 
 
 @dataclass(frozen=True)
@@ -31,113 +34,114 @@ class Tracks:
     points_m: FloatArray  # (points, 2)
     first: IntArray  # of each track
     length: IntArray
-    on_the_map: bool  # they were in degrees, and keep their place among the stations
+    keep_place: bool  # among the sites
 
 
-def read_tracks(path: Path, slot_s: float, layout: Layout) -> Tracks:
+def read_tracks(path: Path, mobility: Mobility, slot_s: float, layout: Layout) -> Tracks:
     tracks: list[FloatArray] = []
-    kinds, total = set(), 0
-    for table in _tables(path):
-        points, times_s = read_points(table), _seconds(table)
-        kinds.add(points.in_degrees)
-        places = points.east_north
-        if points.in_degrees:
-            if layout.map is None:
-                raise UserError(f"{table.source} is in degrees, so sites.file must be as well")
-            places = layout.map.to_metres(places)
-        for rows in _rows_by_track(table, times_s):
-            _check_speeds(table, rows, places, times_s)
-            steps = int((times_s[rows[-1]] - times_s[rows[0]]) / slot_s) + 1
-            if (total := total + steps) > MAX_POINTS:
-                raise UserError(
-                    f"{path} makes more than the limit of {MAX_POINTS:,} slots of track"
-                )
-            at_s = times_s[rows[0]] + slot_s * np.arange(steps)
-            tracks.append(
-                np.column_stack([np.interp(at_s, times_s[rows], x) for x in places[rows].T])
-            )
-    if len(kinds) != 1:
-        raise UserError(f"{path} {'mixes degrees and metres' if kinds else 'holds no tables'}")
+    kinds, total, all_seem_degrees = set(), 0, True
+    for content, source in _files(path):
+        for part in parse_tracks(content, source, mobility.columns):
+            points = read_points(part.table, part.columns, layout.map.centre_degrees)
+            all_seem_degrees &= points.seem_degrees
+            keep_place = mobility.keep_place
+            if keep_place is None:
+                keep_place = points.in_degrees or part.from_sumo
+            kinds.add(keep_place)
+            for places_m, times_s in _tracks_of(part, _in_metres(points, layout, keep_place)):
+                steps = int((times_s[-1] - times_s[0]) / slot_s + 1e-6) + 1
+                if (total := total + steps) > MAX_POINTS:
+                    raise UserError(
+                        f"{path} makes more than the limit of {MAX_POINTS:,} slots of track"
+                    )
+                at_s = times_s[0] + slot_s * np.arange(steps)
+                tracks.append(np.column_stack([np.interp(at_s, times_s, x) for x in places_m.T]))
+    if not kinds:
+        raise UserError(f"{path} holds no file that ends in {', '.join(_SUFFIXES)}")
+    if all_seem_degrees:
+        raise UserError(
+            f"{path}: x and y seem to be degrees, which need a sites.file of the same place in "
+            "degrees. Or name the columns in mobility.columns, as longitude and latitude or as x "
+            "and y"
+        )
+    if len(kinds) > 1:
+        raise UserError(f"{path} mixes tracks that keep their place with plain ones in metres")
 
     length = np.array([len(track) for track in tracks])
     found = Tracks(np.concatenate(tracks), length.cumsum() - length, length, kinds.pop())
-    near = np.abs(found.points_m - layout.area_m / 2) < layout.area_m / 2 + _NEAR_M
-    if found.on_the_map and not near.all(axis=1).any():
-        raise UserError(
-            f"{path} comes nowhere near the stations; are latitude and longitude swapped?"
-        )
+    if found.keep_place:
+        _check_place(path, found.points_m, layout.area_m)
     return found
 
 
-def _check_speeds(table: Table, rows: IntArray, places_m: FloatArray, times_s: FloatArray) -> None:
-    """A leap is a lost GPS fix, or two tracks taken for one."""
-    moved_m, took_s = (
-        np.linalg.norm(np.diff(places_m[rows], axis=0), axis=1),
-        np.diff(times_s[rows]),
-    )
-    for step in np.flatnonzero(moved_m > np.maximum(_FASTEST_MPS * took_s, _LONGEST_GLITCH_M)):
+def _in_metres(points: Points, layout: Layout, keep_place: bool) -> FloatArray:
+    if not keep_place:
+        own_map = LocalMap(tuple(points.east_north[0]) if points.in_degrees else None)
+        return own_map.to_metres(points)
+    try:
+        return layout.map.to_metres(points)
+    except UserError as error:
+        raise UserError(f"{error}, unless mobility.keep_place is false") from None
+
+
+def _tracks_of(part: TrackTable, places_m: FloatArray) -> Iterator[tuple[FloatArray, FloatArray]]:
+    """Yield each track's places and times.
+
+    SUMO teleports a vehicle out of a jam, which ends a track. In other files a leap is a lost GPS
+    fix, or two tracks taken for one.
+    """
+    times_s = read_seconds(part.table, part.columns.time)
+    for rows in rows_by_track(part.table, part.columns.id, times_s):
+        moved_m, took_s = np.hypot(*np.diff(places_m[rows], axis=0).T), np.diff(times_s[rows])
+        leaps = np.flatnonzero(moved_m > np.maximum(_FASTEST_MPS * took_s, _LONGEST_GLITCH_M))
+        if len(leaps) and not part.from_sumo:
+            raise UserError(
+                f"{part.table.locate(rows[leaps[0] + 1])} leaps {moved_m[leaps[0]]:,.0f} m at over "
+                f"{_FASTEST_MPS} m/s; remove the row, or name the column that tells tracks apart "
+                "in mobility.columns.id"
+            )
+        teleports = np.flatnonzero(part.from_sumo & (moved_m > _TELEPORT_MPS * took_s))
+        for piece in np.split(rows, teleports + 1):
+            yield places_m[piece], times_s[piece]
+
+
+def _check_place(path: Path, points_m: FloatArray, area_m: FloatArray) -> None:
+    beyond_m = (np.abs(points_m - area_m / 2) - area_m / 2).max(axis=1)
+    if beyond_m.min() > _NEAR_M:
         raise UserError(
-            f"{table.locate(rows[step + 1])} leaps {moved_m[step]:,.0f} m at over {_FASTEST_MPS} "
-            "m/s; remove the row, or name the column that tells tracks apart `track`"
+            f"{path} comes nowhere near the sites; are its coordinates swapped, or on another map?"
+        )
+    if (outside := (beyond_m > _BORDER_M).mean()) > _MOST_OUTSIDE:
+        east_m, north_m = points_m.max(axis=0)
+        note_once(
+            f"{path}: the tracks spend {outside:.0%} of their time over {_BORDER_M} m outside the "
+            f"area of {area_m[0]:.0f} x {area_m[1]:.0f} m. They reach to {east_m:.0f} x "
+            f"{north_m:.0f} m."
         )
 
 
-def _tables(path: Path) -> Iterator[Table]:
+def _files(path: Path) -> Iterator[tuple[bytes, str]]:
+    """Yield each file's content, and its name for messages."""
     if path.is_dir():
-        files = sorted(file for file in path.rglob("*") if _is_table(file.relative_to(path)))
-        yield from map(read_table, files)
+        for file in sorted(file for file in path.rglob("*") if _is_data(file.relative_to(path))):
+            yield read_content(file), str(file)
     elif path.suffix.lower() == ".zip":
         try:
             with zipfile.ZipFile(path) as archive:
-                if sum(member.file_size for member in archive.infolist()) > MAX_BYTES:
-                    raise UserError(f"{path} unpacks to over the limit of {MAX_BYTES >> 30} GiB")
-                for name in sorted(filter(_is_table, map(PurePath, archive.namelist()))):
-                    yield parse_table(archive.read(name.as_posix()), f"{path}/{name}")
-        except (OSError, RuntimeError, zipfile.BadZipFile) as error:
+                members = archive.infolist()
+                table_formats.check_size(sum(member.file_size for member in members), str(path))
+                for name in sorted(filter(_is_data, map(PurePath, archive.namelist()))):
+                    source = f"{path}/{name}"
+                    yield table_formats.unpack_gzip(archive.read(name.as_posix()), source), source
+        except (OSError, RuntimeError, zipfile.BadZipFile, zlib.error) as error:
             raise UserError(f"cannot read {path}: {error}") from error
     else:
-        yield read_table(path)
+        yield read_content(path), str(path)
 
 
-def _is_table(name: PurePath) -> bool:
+def _is_data(name: PurePath) -> bool:
     """Not the hidden files that macOS and editors leave, nor the notes that come with data."""
     beside_data = name.stem.lower() in ("readme", "license", "licence")
-    hidden = any(part.startswith((".", "__MACOSX")) for part in name.parts)
-    return name.suffix.lower() in _TABLE_SUFFIXES and not (hidden or beside_data)
-
-
-def _seconds(table: Table) -> FloatArray:
-    column = find_column(table, _TIME_NAMES)
-    if column is None:
-        raise UserError(f"{table.source} needs a column `time` or `timestamp`")
-    times = filled(table, column, table.times(column))
-    if not table.holds_numbers(column):
-        return times
-    if (unit := table.unit(column).lower()) not in ("", "s", "sec", "seconds", "ms", "utc"):
-        raise UserError(f"{table.source}: '{column}' is in {unit}, and must be in s or ms")
-    if _SPREADSHEET_DAYS[0] < times.min() < times.max() < _SPREADSHEET_DAYS[1] and (
-        np.median(np.diff(np.unique(times))) < _SHORTEST_STEP_S
-    ):
-        raise UserError(
-            f"{table.locate(0, column)}: {times[0]:f} looks like a spreadsheet's day number; "
-            "save the times in the form 2024-03-31 14:05:09"
-        )
-    in_ms = name_key(column).endswith("ms") or times.min() > _EPOCH_MS_FROM
-    return times / 1000 if in_ms else times
-
-
-def _rows_by_track(table: Table, times_s: FloatArray) -> list[IntArray]:
-    """Each track's rows in order of time. A table with no id column is one track."""
-    column = find_column(table, _ID_NAMES)
-    ids = table.text(column).factorize()[0] if column else np.zeros(len(table), dtype=int)
-    if ids.max() + 1 == len(table):  # an id for every row numbers points, not tracks
-        ids = np.zeros_like(ids)
-    order = np.lexsort((times_s, ids))
-    same_track = np.diff(ids[order]) == 0
-    repeats = same_track & (np.diff(times_s[order]) == 0)
-    if 4 * repeats.sum() > len(table):
-        raise UserError(
-            f"{table.locate(order[repeats.argmax() + 1])} repeats a time, as do many rows; give "
-            "times to the second, and name the column that tells tracks apart `track`"
-        )
-    return np.split(order, np.flatnonzero(~same_track) + 1)
+    hidden = any(part.startswith((".", "__MACOSX", "~$")) for part in name.parts)
+    is_read = name.name.lower().removesuffix(".gz").endswith(_SUFFIXES)
+    return is_read and not (hidden or beside_data)

@@ -1,6 +1,7 @@
 """The channel models, by the names that `radio.model` takes."""
 
 from fedslice.envs.radio.channel import Channel
+from fedslice.envs.radio.gains import GainsFromFile
 from fedslice.envs.radio.paper import PaperChannel
 from fedslice.envs.radio.urban import UrbanChannel
 from fedslice.envs.scenario import Scenario
@@ -14,4 +15,5 @@ CHANNELS: dict[str, type[Channel]] = {
 
 
 def channel_of(scenario: Scenario, layout: Layout) -> Channel:
-    return CHANNELS[scenario.radio.model](scenario, layout)
+    model = GainsFromFile if scenario.radio.file else CHANNELS[scenario.radio.model]
+    return model(scenario, layout)

@@ -1,13 +1,15 @@
 """The `radio` section of a scenario."""
 
-from typing import Literal
+from typing import Literal, Self
 
-from pydantic import Field, PositiveFloat
+from pydantic import Field, PositiveFloat, model_validator
 
-from fedslice.envs.sections import Section, Share
+from fedslice.envs.sections import Columns, File, Section, Share
 
 
 class Radio(Section):
+    """The transmitters and the channel. A `file` of gains takes the place of the model."""
+
     model: Literal["paper", "uma", "umi"] = "paper"
     power_dbm: float = Field(47, ge=-30, le=90)
     bandwidth_mhz: PositiveFloat = 20
@@ -26,3 +28,14 @@ class Radio(Section):
     indoor_share: Share = 0
     antenna_elements: int = Field(10, ge=1, le=64)  # in a sector's column
     tilt_deg: float = Field(12, ge=-30, le=60)  # below the horizon
+
+    # For a file, which also takes own_variation_db and decorrelation_m.
+    file: File | None = None
+    columns: Columns = Columns()
+    reach_m: PositiveFloat = 50  # how far from a point its value holds
+
+    @model_validator(mode="after")
+    def _a_file_holds_the_whole_loss(self) -> Self:
+        if self.file and (self.indoor_share or self.redraw_place):
+            raise ValueError("the gains of a file allow neither indoor_share nor redraw_place")
+        return self

@@ -26,7 +26,7 @@ class Layout:
     sites_m: FloatArray  # (sites, 2)
     area_m: FloatArray  # devices move between (0, 0) and this corner
     sectors: int = 1
-    map: LocalMap | None = None  # if the sites came in degrees
+    map: LocalMap = field(default_factory=LocalMap)  # from the coordinates of files
     #: Where copies of the whole network lie, (copies, 2). A device hears a site's nearest copy.
     copies_m: FloatArray = field(default_factory=lambda: np.zeros((1, 2)))
 
@@ -58,7 +58,7 @@ def _place_sites(scenario: Scenario) -> Layout:
     sites, area_m = scenario.sites, np.array(scenario.area_m, dtype=float)
     if sites.file:
         with naming_key("sites.file"):
-            sites_m, local_map = read_sites(sites.file, sites.bbox)
+            sites_m, local_map = read_sites(sites.file, sites)
         return Layout(sites_m, sites_m.max(axis=0) + MARGIN_M, sites.sectors, local_map)
     count = sites.count or 0
     if sites.spacing_m and sites.wrap_around:

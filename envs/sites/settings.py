@@ -1,10 +1,10 @@
 """The `sites` section of a scenario."""
 
-from typing import Literal, Self
+from typing import Annotated, Literal, Self
 
-from pydantic import Field, NonNegativeInt, PositiveFloat, model_validator
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, model_validator
 
-from fedslice.envs.sections import File, Section
+from fedslice.envs.sections import Columns, File, OneOrMore, Section
 
 MAX_STATIONS = 2_000
 RINGS = {7: 1, 19: 2, 37: 3, 61: 4}  # around the middle site, by the number of sites
@@ -36,7 +36,14 @@ class Sites(Section):
     sectors: int = Field(1, ge=1, le=6)  # the stations of a site; a single one radiates all round
     seed: NonNegativeInt = 0  # of the place: a random layout, shadowing and lines of sight
     file: File | None = None
+
+    # For a file.
+    columns: Columns = Columns()
     bbox: Box | None = None
+    radio: Annotated[tuple[str, ...], OneOrMore] = ()  # OpenCelliD's generation, such as LTE
+    mcc: Annotated[tuple[NonNegativeInt, ...], OneOrMore] = ()  # its country
+    net: Annotated[tuple[NonNegativeInt, ...], OneOrMore] = ()  # its operator
+    mast_m: NonNegativeFloat | None = None  # rows so near each other are one site
 
     @model_validator(mode="after")
     def _has_stations(self) -> Self:
@@ -51,8 +58,8 @@ class Sites(Section):
             )
         if self.file is None and self.layout != "listed" and (listed or not self.count):
             raise ValueError(f"the layout {self.layout} takes a count; positions_m needs `listed`")
-        if self.bbox and self.file is None:
-            raise ValueError("bbox selects rows of a file, and there is none")
+        if self.file is None and (self.bbox or self.radio or self.mcc or self.net):
+            raise ValueError("bbox, radio, mcc and net select rows of a file, and there is none")
         return self
 
     @model_validator(mode="after")
