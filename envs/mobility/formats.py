@@ -10,13 +10,14 @@ from xml.etree import ElementTree
 import pandas as pd
 
 from fedslice.common.errors import UserError
-from fedslice.common.tables import Table
+from fedslice.common.tables import Table, match_column
 from fedslice.envs.mobility.settings import TrackColumns
 from fedslice.envs.sites.geojson import parse_geojson_or_table
 
 _XML_START = re.compile(rb"(\xef\xbb\xbf)?\s*<[?!\w]")
 _SUMO_MOVERS = ("vehicle", "person", "container")
 _SUMO_TIME = "timestep_time"
+_OWN_NAMES = {"id": ("id",), "time": "time"}  # of the columns in the tables that are made here
 
 _Elements = Iterator[tuple[str, ElementTree.Element]]
 
@@ -34,9 +35,9 @@ def parse_tracks(content: bytes, source: str, named: TrackColumns) -> list[Track
     if _XML_START.match(content):
         return [_parse_xml(content, source, named)]
     table = parse_geojson_or_table(content, source)
-    if _SUMO_TIME not in table.columns:
+    if not match_column(_SUMO_TIME, table.columns):
         return [TrackTable(table, named)]
-    movers = [kind for kind in _SUMO_MOVERS if f"{kind}_id" in table.columns]
+    movers = [kind for kind in _SUMO_MOVERS if match_column(f"{kind}_id", table.columns)]
     found = [part for kind in movers if len((part := _sumo_rows(table, kind, named)).table)]
     if not found:
         raise UserError(f"{source} holds no vehicle and no person")
@@ -45,11 +46,13 @@ def parse_tracks(content: bytes, source: str, named: TrackColumns) -> list[Track
 
 def _sumo_rows(table: Table, kind: str, named: TrackColumns) -> TrackTable:
     """Leave out the other kinds' rows, and those of time steps in which nothing moved."""
-    own = {f"{kind}_{name}": name for name in ("id", "x", "y")}
+    own = [table.find(f"{kind}_{name}") for name in ("id", "x", "y")]
     is_own = pd.concat([table.text(column) != "" for column in own], axis=1).any(axis=1)
-    frame = table.frame.loc[is_own, [_SUMO_TIME, *own]].rename(columns=own)
-    columns = named.model_copy(update={"id": ("id",), "time": _SUMO_TIME})
-    return TrackTable(replace(table, frame=frame), columns, from_sumo=True)
+    frame = table.frame.loc[is_own, [table.find(_SUMO_TIME), *own]]
+    frame.columns = pd.Index(["time", "id", "x", "y"])
+    return TrackTable(
+        replace(table, frame=frame), named.model_copy(update=_OWN_NAMES), from_sumo=True
+    )
 
 
 def _parse_xml(content: bytes, source: str, named: TrackColumns) -> TrackTable:
@@ -65,12 +68,14 @@ def _parse_xml(content: bytes, source: str, named: TrackColumns) -> TrackTable:
                 f"{source} is XML of the kind <{root}>; of XML, only GPX and SUMO's floating-car "
                 "data (<fcd-export>) are read"
             )
-    except ElementTree.ParseError as error:
+    except UserError:
+        raise
+    except (ElementTree.ParseError, LookupError, ValueError) as error:  # the last two: encodings
         raise UserError(f"{source} is damaged XML: {error}") from None
     if frame.empty:
         raise UserError(f"{source} holds no points of tracks")
     frame.index += 1
-    columns = named.model_copy(update={"id": ("id",), "time": "time"})
+    columns = named.model_copy(update=_OWN_NAMES)
     return TrackTable(Table(source, frame), columns, from_sumo=root == "fcd-export")
 
 

@@ -7,7 +7,7 @@ from fedslice.common.arrays import FloatArray, IntArray
 from fedslice.common.cells import are_empty
 from fedslice.common.errors import UserError
 from fedslice.common.tables import Table, name_key
-from fedslice.envs.sites.geography import filled, find_column
+from fedslice.envs.sites.geography import filled, find_column, folded
 
 _TIME_NAMES = ("timestamp", "time", "times", "timems", "timestamps", "timestampms", "datetime", "t")
 _TRIP_NAMES = ("track", "trackid", "trajectory", "trajectoryid", "trip", "tripid")
@@ -69,14 +69,14 @@ def _guess_id_columns(table: Table) -> tuple[str, ...]:
 
 def _refuse_two_spellings(table: Table, column: str) -> None:
     cells = table.text(column).reset_index(drop=True)
-    first_spelling = cells.groupby(cells.str.casefold()).transform("first")
+    first_spelling = cells.groupby(folded(cells)).transform("first")
     if (differs := (cells != first_spelling).to_numpy()).any():
         row = int(differs.argmax())
         raise table.mistake(
             row,
             column,
-            f"differs from '{first_spelling[row]}' in letter case alone; spell them alike, or set "
-            f"mobility.columns.id to '{column}' if they are two tracks",
+            f"differs from '{first_spelling[row]}' only in case or spacing; spell them alike, "
+            f"or set mobility.columns.id to '{column}' if they are two tracks",
         )
 
 

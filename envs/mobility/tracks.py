@@ -11,8 +11,9 @@ import numpy as np
 from fedslice.common import table_formats
 from fedslice.common.arrays import FloatArray, IntArray
 from fedslice.common.errors import UserError
-from fedslice.common.tables import read_content
+from fedslice.common.tables import Table, read_content
 from fedslice.envs.mobility.formats import TrackTable, parse_tracks
+from fedslice.envs.mobility.model import length_m
 from fedslice.envs.mobility.points import read_seconds, rows_by_track
 from fedslice.envs.mobility.settings import Mobility
 from fedslice.envs.sites.geography import LocalMap, Points, note_once, read_points
@@ -24,7 +25,7 @@ _SUFFIXES = (".csv", ".tsv", ".txt", ".parquet", ".xlsx", ".xml", ".gpx", ".geoj
 _NEAR_M, _BORDER_M = 5000, 200  # beyond the area
 _MOST_OUTSIDE = 0.1  # of the points, before the user is told
 _FASTEST_MPS, _LONGEST_GLITCH_M = 350, 1000
-_TELEPORT_MPS = 100
+_TELEPORT_MPS, _FASTEST_U_TURN_MPS = 100, 50
 
 
 @dataclass(frozen=True)
@@ -85,24 +86,35 @@ def _in_metres(points: Points, layout: Layout, keep_place: bool) -> FloatArray:
 
 
 def _tracks_of(part: TrackTable, places_m: FloatArray) -> Iterator[tuple[FloatArray, FloatArray]]:
-    """Yield each track's places and times.
-
-    SUMO teleports a vehicle out of a jam, which ends a track. In other files a leap is a lost GPS
-    fix, or two tracks taken for one.
-    """
+    """Yield each track's places and times. A track ends where SUMO teleports it out of a jam."""
     times_s = read_seconds(part.table, part.columns.time)
     for rows in rows_by_track(part.table, part.columns.id, times_s):
-        moved_m, took_s = np.hypot(*np.diff(places_m[rows], axis=0).T), np.diff(times_s[rows])
-        leaps = np.flatnonzero(moved_m > np.maximum(_FASTEST_MPS * took_s, _LONGEST_GLITCH_M))
-        if len(leaps) and not part.from_sumo:
-            raise UserError(
-                f"{part.table.locate(rows[leaps[0] + 1])} leaps {moved_m[leaps[0]]:,.0f} m at over "
-                f"{_FASTEST_MPS} m/s; remove the row, or name the column that tells tracks apart "
-                "in mobility.columns.id"
-            )
-        teleports = np.flatnonzero(part.from_sumo & (moved_m > _TELEPORT_MPS * took_s))
-        for piece in np.split(rows, teleports + 1):
+        steps_m, took_s = np.diff(places_m[rows], axis=0), np.diff(times_s[rows])
+        if part.from_sumo:
+            pieces = np.split(rows, np.flatnonzero(length_m(steps_m) > _TELEPORT_MPS * took_s) + 1)
+        else:
+            _refuse_leaps(part.table, rows, steps_m, took_s)
+            pieces = [rows]
+        for piece in pieces:
             yield places_m[piece], times_s[piece]
+
+
+def _refuse_leaps(table: Table, rows: IntArray, steps_m: FloatArray, took_s: FloatArray) -> None:
+    """A leap is a lost GPS fix. Leaps to and fro are two tracks that were taken for one."""
+    moved_m = length_m(steps_m)
+    remedy = "name the column that tells tracks apart in mobility.columns.id"
+    if (leaps := moved_m > np.maximum(_FASTEST_MPS * took_s, _LONGEST_GLITCH_M)).any():
+        raise UserError(
+            f"{table.locate(rows[leaps.argmax() + 1])} leaps {moved_m[leaps.argmax()]:,.0f} m at "
+            f"over {_FASTEST_MPS} m/s; remove the row, or {remedy}"
+        )
+    is_fast = (moved_m > _FASTEST_U_TURN_MPS * took_s) & (took_s > 0)
+    turns_back = is_fast[1:] & is_fast[:-1] & ((steps_m[1:] * steps_m[:-1]).sum(axis=1) < 0)
+    if turns_back.sum() > max(1, len(rows) / 4):
+        raise UserError(
+            f"{table.locate(rows[turns_back.argmax() + 1])} turns back at over "
+            f"{_FASTEST_U_TURN_MPS} m/s, as do many rows; {remedy}"
+        )
 
 
 def _check_place(path: Path, points_m: FloatArray, area_m: FloatArray) -> None:

@@ -119,6 +119,8 @@ def _losses_db(table: Table) -> FloatArray:
     if column is None or (gain and loss):
         raise UserError(f"{table.source} needs one column gain_db or loss_db")
     loss_db = table.numbers(column, unit="dB") * (-1 if gain else 1)
+    if np.isnan(loss_db).all():
+        raise UserError(f"{table.source}: column '{column}' is empty")
     if (is_wrong := loss_db < 1).any():
         problem = f"must be in dB, and {'below -1' if gain else 'above 1'}"
         raise table.mistake(int(is_wrong.argmax()), column, problem)

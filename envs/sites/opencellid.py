@@ -3,11 +3,12 @@
 import codecs
 
 import numpy as np
+import pandas as pd
 
 from fedslice.common.arrays import BoolArray
 from fedslice.common.errors import UserError
 from fedslice.common.tables import Table
-from fedslice.envs.sites.geography import find_column
+from fedslice.envs.sites.geography import find_column, folded, note_once
 from fedslice.envs.sites.settings import Sites
 
 MAST_M = 50.0  # a cell's position is an estimate, so the cells of one mast lie scattered
@@ -39,17 +40,24 @@ def one_network(table: Table, sites: Sites, kept: BoolArray) -> BoolArray:
         wanted, column = getattr(sites, key), find_column(table, names)
         if not wanted and not (column and lists_cells(table)):
             continue
-        # Network codes are written with and without their leading zeros.
-        cells = table.text(column or key).str.upper().str.replace(r"^0+\B", "", regex=True)
-        counts = cells[kept].value_counts()
-        choices = ", ".join(
-            f"{name or 'empty'} ({rows:,} rows)" for name, rows in counts[:_CHOICES_SHOWN].items()
-        )
-        wanted = [str(each).upper() for each in wanted]
-        if not wanted and len(counts) > 1:
-            raise UserError(f"{table.source} mixes networks; set sites.{key} to one of {choices}")
-        if missing := [each for each in wanted if each not in counts]:
-            raise UserError(f"sites.{key} is {missing[0]}, and {table.source} has only {choices}")
-        if wanted:
-            kept = kept & np.asarray(cells.isin(wanted))
+        # Codes are also written as 01 or 1.0.
+        labels = folded(table.text(column or key)).str.replace(r"^0+\B|\.0$", "", regex=True)
+        labels, wanted = labels.str.upper(), [str(each).upper() for each in wanted]
+        if not wanted and labels[kept].nunique() > 1:
+            raise UserError(
+                f"{table.source} mixes networks; set sites.{key} to one of {_counted(labels[kept])}"
+            )
+        if missing := set(wanted) - set(labels[kept]):
+            raise UserError(
+                f"sites.{key} is {min(missing)}, and {table.source} has only "
+                + _counted(labels[kept])
+            )
+        if wanted and (others := kept & ~np.asarray(labels.isin(wanted))).any():
+            note_once(f"{table.source}: sites.{key} leaves out {_counted(labels[others])}.")
+            kept = kept & ~others
     return kept
+
+
+def _counted(labels: "pd.Series[str]") -> str:
+    counts = labels.value_counts().iloc[:_CHOICES_SHOWN]
+    return ", ".join(f"{name or 'empty'} ({rows:,} of the rows)" for name, rows in counts.items())

@@ -67,6 +67,7 @@ def test_a_grid_of_the_papers_law_gives_the_papers_coverage(tmp_path):
         (GAINS.replace("-80", "80"), "row 4, column 'gain_db'.* below -1"),
         ("x,y,station,gain\n1000,2000,0,1e-9\n", "must be in dB"),
         (GAINS.replace("gain_db", "gain (dBm)"), "dBm"),
+        ("x,y,station,gain\n1000,2000,0,\n", "column 'gain' is empty"),
         (GAINS.replace("gain_db", "rsrp"), "needs one column gain_db or loss_db"),
         (GAINS.replace("station", "pci"), "no column 'station'"),
         (GAINS.replace("x,y", "y,x"), "no point in the area"),

@@ -136,11 +136,11 @@ def test_lengths_are_read_in_their_units(text, tmp_path):
     np.testing.assert_allclose(layout.sites_m, [[50, 50], [550, 50]])
 
 
-def test_one_network_is_chosen_from_opencellid_and_a_mast_is_one_site(tmp_path):
+def test_one_network_is_chosen_from_opencellid_and_a_mast_is_one_site(tmp_path, caplog):
     cells = [  # 0.0001 degrees of latitude are 11 m
         ("LTE", "01", 52.5200),
         ("LTE", "01", 52.5202),
-        ("NR", "1", 52.5204),
+        ("NR.", "1.0", 52.5204),
         ("LTE", "01", 52.5300),
         ("GSM", "01", 52.5400),
         ("LTE", "02", 52.5500),
@@ -148,8 +148,9 @@ def test_one_network_is_chosen_from_opencellid_and_a_mast_is_one_site(tmp_path):
     rows = "".join(f"{radio},262,{net},7,1,0,13.4,{lat},9,3,1,1,1,0\n" for radio, net, lat in cells)
     sites = {"file": written(tmp_path / "262.csv", rows), "radio": ["lte", "NR"], "net": 1}
     assert pdist(city(sites=sites).layout.sites_m) == pytest.approx([0.0098 * 111_277], abs=1)
+    assert "sites.radio leaves out GSM (1 of the rows)" in caplog.text
     assert len(city(sites=sites | {"mast_m": 0}).layout.sites_m) == 4
-    with pytest.raises(UserError, match=r"sites.mcc is 505, .* only 262 \(5 rows"):
+    with pytest.raises(UserError, match=r"sites.mcc is 505, .* only 262 \(5 of the"):
         city(sites=sites | {"mcc": 505})
 
 
@@ -178,8 +179,8 @@ def test_a_bounding_box_selects_sites(tmp_path):
         (MASTS + "d,,13.42\n", None, "row 5, column 'latitude' is empty"),
         ("a,b\n1,2\n", None, "needs the columns latitude and longitude"),
         ("x (ft),y (ft)\n1,2\n", None, "x .ft."),
-        (OPENCELLID + OPENCELLID.replace("LTE", "GSM"), None, r"sites.radio .* GSM \(4 rows"),
-        (OPENCELLID + OPENCELLID.replace("262,1", "262,3"), None, r"sites.net .* 3 \(4 rows"),
+        (OPENCELLID + OPENCELLID.replace("LTE", "GSM"), None, r"sites.radio .* GSM \(4 of the"),
+        (OPENCELLID + OPENCELLID.replace("262,1", "262,3"), None, r"sites.net .* 3 \(4 of the"),
         ('{"type": "Topology"}', None, "is JSON, but no GeoJSON"),
         ('{"type": "Point", "coordinates": [1', None, "damaged JSON"),
         ('{"type": "Point", "coordinates": [1]}', None, "damaged GeoJSON"),
@@ -214,7 +215,13 @@ def test_a_table_a_folder_and_a_zip_give_the_same_tracks(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("name", "text"), [("fcd.xml", SUMO_XML), ("fcd.xml.gz", SUMO_XML), ("fcd.csv", SUMO_CSV)]
+    ("name", "text"),
+    [
+        ("FCD.CSV", SUMO_CSV.upper()),
+        ("fcd.xml", SUMO_XML),
+        ("fcd.xml.gz", SUMO_XML),
+        ("fcd.csv", SUMO_CSV),
+    ],
 )
 def test_sumo_tracks_keep_their_place(name, text, tmp_path):
     path = written(tmp_path / name, text)
@@ -333,6 +340,9 @@ def test_tracks_in_degrees_keep_their_place(tmp_path):
         ("id,time,x,y\nvan,0,0,0\nvan,1,9,9\nVan,2,18,18\n", "row 4.*'Van' differs from 'van'"),
         ("id,time,x,y\nvan,0,0,0\nvan,1,9,9\n,2,18,18\n", "row 4, column 'id' is empty"),
         (SUMO_XML, "is in metres, so sites.file must be as well, unless mobility.keep_place"),
+        ("id,time,x,y\nmy van,0,0,0\nmy van,1,9,9\nmy\xa0van,2,9,9\n", "only in case or spacing"),
+        ("time,x,y\n0,0,0\n1,500,0\n9,5,0\n10,505,0\n18,9,0\n", "row 3 turns back"),
+        ("<?xml version='1.0' encoding='unheard-of'?><gpx/>", "damaged XML"),
         (SUMO_XML[:-20], "damaged XML"),
         ("<?xml version='1.0'?><kml/>", "XML of the kind <kml>"),
         ("<gpx><wpt lat='1' lon='2'/></gpx>", "holds no points of tracks"),
