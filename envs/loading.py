@@ -80,6 +80,6 @@ def paths_from(folder: Path, settings: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def scenario_yaml(scenario: Scenario) -> str:
-    """Every setting, ready to edit and load again."""
+    """Return every setting as YAML, ready to edit and load again."""
     settings = scenario.model_dump(mode="json")
     return yaml.safe_dump(settings, sort_keys=False, default_flow_style=None, allow_unicode=True)

@@ -23,8 +23,11 @@ class Network(NamedTuple):
 def build_network(scenario: Scenario, stations: int) -> Network:
     _check_sizes(scenario, stations)
     bandwidth_mhz = _bandwidth_mhz(scenario, stations)
-    for index in np.flatnonzero(bandwidth_mhz.sum(axis=1) == 0):
-        raise UserError(f"slices.{index}.bandwidth_mhz: the slice is on no station")
+    if (is_nowhere := bandwidth_mhz.sum(axis=1) == 0).any():
+        raise UserError(
+            f"slices.{is_nowhere.argmax()}.bandwidth_mhz: the slice is on no station; give it "
+            "bandwidth, or raise spread.slices_per_station"
+        )
 
     present = bandwidth_mhz.T > 0
     first = np.argsort(~present, axis=1, kind="stable")[:, : present.sum(axis=1).max()]
@@ -52,7 +55,7 @@ def _check_sizes(scenario: Scenario, stations: int) -> None:
 
 
 def _bandwidth_mhz(scenario: Scenario, stations: int) -> FloatArray:
-    """The listed pools, and what they leave of each station shared out by the `spread` rule."""
+    """Return each slice's pool at each station: as listed, or else by the `spread` rule."""
     bandwidth_mhz = np.zeros((len(scenario.slices), stations))
     by_rule = []
     for index, offer in enumerate(scenario.slices):
@@ -66,7 +69,8 @@ def _bandwidth_mhz(scenario: Scenario, stations: int) -> FloatArray:
                 "stations; give one for each, or null to share the stations by the `spread` rule"
             )
     left_mhz = scenario.radio.bandwidth_mhz - bandwidth_mhz.sum(axis=0)
-    for station in np.flatnonzero(left_mhz < -1e-9):
+    if left_mhz.min() < -1e-9:
+        station = int((left_mhz < -1e-9).argmax())
         raise UserError(
             f"slices: their bandwidth_mhz at station {station} adds up to "
             f"{bandwidth_mhz[:, station].sum():g}, more than radio.bandwidth_mhz"

@@ -28,7 +28,7 @@ def _dealt(devices: int, shares: tuple[float, ...]) -> IntArray:
 
 
 def requirements(scenario: Scenario, draws: Draws) -> Iterator[tuple[FloatArray, FloatArray]]:
-    """Each slot's demand in Mbit/s and delay budget in ms, both (worlds, devices)."""
+    """Yield each slot's demand in Mbit/s and delay budget in ms, both (worlds, devices)."""
     services = device_services(scenario)
     demand_mbps = np.array([service.demand_mbps for service in scenario.services])[services].T
     budget_ms = np.array([service.delay_budget_ms for service in scenario.services])[services].T
@@ -40,7 +40,7 @@ def requirements(scenario: Scenario, draws: Draws) -> Iterator[tuple[FloatArray,
 
 
 def stays(scenario: Scenario, draws: Draws) -> tuple[FloatArray, FloatArray]:
-    """The slot at which each device arrives and the one by which it has left, (worlds, devices).
+    """Return the slots at which each device arrives and has left, both (worlds, devices).
 
     A device comes at most once, as PettingZoo asks. Device 0 is there throughout, because an
     episode without agents would count as over.

@@ -96,7 +96,7 @@ def hexagonal_rings(count: int) -> FloatArray:
 
 
 def hexagonal_grid(count: int, area_m: FloatArray) -> FloatArray:
-    """Rows of sites, every second one shifted by half a step, as far apart as fits the area."""
+    """Return rows of sites, every second one shifted by half a step, spread over the area."""
     row_height = math.sqrt(3) / 2
 
     def spacing_m(columns: int) -> float:

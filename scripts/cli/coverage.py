@@ -6,6 +6,7 @@ from typing import Annotated
 
 import typer
 
+import fedslice
 from fedslice.scripts.cli.access_options import Overrides, ScenarioName, assignments
 from fedslice.scripts.cli.terminal import AsJson, Force, Seed, print_json, results
 
@@ -21,9 +22,7 @@ def coverage(
     as_json: AsJson = False,
 ) -> None:
     """Sum up the coupling loss and SINR that a scenario's devices get."""
-    from fedslice.scripts.workflows.access.coverage import access_coverage
-
-    found = access_coverage(
+    found = fedslice.access_coverage(
         scenario, out=out, seed=seed, force=force, overrides=assignments(overrides)
     )
     if as_json:

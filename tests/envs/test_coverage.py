@@ -1,3 +1,7 @@
+import re
+import runpy
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -41,6 +45,18 @@ def test_the_calibration_notices_a_wrong_assumption(fault, worst_miss_db):
     assert worst_miss_db("3gpp-uma", "UMa-6GHz", fault) > 1.5
 
 
+def test_the_manual_quotes_what_the_calibration_example_prints(real_data, tmp_path, capsys):
+    root = Path(__file__).parents[2]
+    main = runpy.run_path(root / "examples" / "calibration.py")["main"]
+    main(real_data("calibration/r1_165974_6ghz.csv"), tmp_path / "calibration.png")
+    printed, quoted = (
+        np.array(re.findall(r"(-?[\d.]+) \(([+-][\d.]+)\)", text), dtype=float)
+        for text in (capsys.readouterr().out, (root / "docs" / "radio.md").read_text())
+    )
+    assert printed.shape == (12, 2)
+    np.testing.assert_allclose(printed, quoted, atol=0.11)
+
+
 @pytest.mark.parametrize("count", [7, 19, 37])
 def test_with_wrap_around_every_site_is_surrounded_as_the_middle_one_is(count):
     layout = lay_out(load_scenario("3gpp-uma", {"sites.count": count}))
@@ -71,3 +87,12 @@ def test_a_picture_is_drawn_and_never_replaces_a_file_unasked(tmp_path):
     found = access_coverage("paper", out=str(picture), force=True)
     assert imread(picture).std() > 0.1
     assert f"{found.sinr_db['50']:.1f}".removesuffix(".0") in repr(found)
+
+
+def test_the_command_prints_percentiles_that_follow_the_power(fedslice):
+    quiet = ("access", "coverage", "3gpp-umi", "--set", "radio.power_dbm=-30")
+    found = fedslice.json(*quiet)
+    noise_dbm = -174 + 10 * np.log10(20e6) + 9
+    assert found["sinr_db"]["5"] == pytest.approx(
+        -30 - found["coupling_loss_db"]["95"] - noise_dbm, abs=0.01
+    )

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from fedslice.envs.loading import load_scenario
+from fedslice.envs.radio.buildings import HEIGHTS_M, OUTDOORS, draw_surroundings, wall_losses_db
 from fedslice.envs.radio.models import channel_of
 from fedslice.envs.radio.path_loss import URBAN_MODELS
 from fedslice.envs.radio.settings import Radio
@@ -105,6 +106,26 @@ def test_sectors_share_their_sites_channel_and_differ_by_the_standards_pattern()
         phase = np.pi * (np.cos(np.radians(zenith_deg)) - np.cos(np.radians(102)))
         array_db = 10 * np.log10(abs(np.exp(1j * phase * np.arange(10)).sum()) ** 2 / 10)
         np.testing.assert_allclose(gain_db, 8 - attenuation_db.clip(0, 30) + array_db, atol=0.1)
+
+
+def test_buildings_are_those_of_the_standard():
+    radio = Radio(model="uma", carrier_ghz=6, indoor_share=0.8)
+    floor, depth_m, penetration_db = draw_surroundings(radio, 100_000, draws())
+    indoors = floor != OUTDOORS
+    assert indoors.mean() == pytest.approx(0.8, abs=0.01)
+    assert not penetration_db[~indoors].any()
+    # Buildings have six floors on average, and the lesser of two draws averages a third.
+    assert HEIGHTS_M[floor[indoors]].mean() == pytest.approx(1.5 + 3 * 2.5, abs=0.1)
+    assert depth_m[indoors].mean() == pytest.approx(25 / 3, abs=0.1)
+    assert wall_losses_db(6) == pytest.approx((13.40, 30.69), abs=0.01)
+    assert penetration_db[indoors].mean() == pytest.approx((13.40 + 30.69) / 2 + 25 / 6, abs=0.2)
+
+
+def test_a_redrawn_place_differs_between_episodes_and_not_between_devices():
+    places_m = np.random.default_rng(0).uniform(0, 1000, (200, 2)).repeat(2, axis=0)
+    first, second = (loss_at(places_m, {"radio.redraw_place": True}, seed=n) for n in (0, 1))
+    np.testing.assert_array_equal(first[::2], first[1::2])
+    assert np.std(first - second) > 8
 
 
 def test_shadowing_decorrelates_with_distance():
