@@ -16,6 +16,7 @@ from fedslice.envs.sites.layout import Layout
 _DEVICES, _EPISODES = 500, 200
 _FEWEST_EPISODES = 20
 _LINKS_IN_ALL, _LINKS_AT_ONCE = 20_000_000, 1_000_000
+_FAINTEST = 1e-30  # so that a device out of all reach still has a number
 _PIXELS = 240  # along the longer side of the area
 
 
@@ -61,6 +62,5 @@ def reception_over_ground(scenario: Scenario, layout: Layout, seed: int) -> Rece
 
 def _strongest(loss_db: FloatArray, scenario: Scenario) -> Reception:
     sinr = sinr_of(loss_db, np.ones(loss_db.shape[-1], dtype=bool), scenario.radio)
-    return Reception(
-        loss_db.argmin(axis=-1), loss_db.min(axis=-1), 10 * np.log10(sinr.max(axis=-1))
-    )
+    sinr_db = 10 * np.log10(sinr.max(axis=-1).clip(_FAINTEST))
+    return Reception(loss_db.argmin(axis=-1), loss_db.min(axis=-1), sinr_db)
