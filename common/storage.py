@@ -33,6 +33,8 @@ def writing_to(destination: Path) -> Iterator[None]:
     try:
         yield
     except OSError as error:
+        if DRAFT_PREFIX in str(destination):  # the draft's owner knows the name that the user gave
+            raise
         raise UserError(f"cannot write {destination}: {error.strerror or error}") from error
 
 

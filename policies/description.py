@@ -52,7 +52,14 @@ class Description(BaseModel, frozen=True):
         """Refuse input files whose content is not what the folder's results were made from."""
         own, inputs = self.folder_format.own_files(folder), self._inputs()
         for key, name in self._kept_inputs(folder).items():
-            if key in inputs and checksum(inputs[key]) != own[name]:
+            if key not in inputs:
+                continue
+            then = {
+                Path(file).relative_to(name): digest
+                for file, digest in own.items()
+                if Path(file).is_relative_to(name)
+            }
+            if {part: checksum(inputs[key] / part) for part in _parts_of(inputs[key])} != then:
                 raise UserError(
                     f"cannot go on with {folder}: {inputs[key]} is not the {key} that it began "
                     f"with, which is kept as {folder / name}"
@@ -67,9 +74,10 @@ class Description(BaseModel, frozen=True):
                 if name in own and "/" not in name:
                     (draft / name).touch()
             for key, path in self._inputs().items():
-                if key not in kept:
-                    (draft / _INPUTS / key).mkdir(parents=True)
-                    shutil.copyfile(path, draft / _INPUTS / key / path.name)
+                for part in () if key in kept else _parts_of(path):
+                    copy = draft / _INPUTS / key / path.name / part
+                    copy.parent.mkdir(parents=True, exist_ok=True)
+                    shutil.copyfile(path / part, copy)
 
     def _check_resumes(self, folder: Path) -> None:
         """Refuse to go on with results that were made with other settings or input files."""
@@ -88,12 +96,20 @@ class Description(BaseModel, frozen=True):
     @classmethod
     def _kept_inputs(cls, folder: Path) -> dict[str, str]:
         """Return the relative name of each copy, by the dotted key that named its original."""
-        own = cls.folder_format.own_files(folder)
-        return {name.split("/")[1]: name for name in own if name.startswith(f"{_INPUTS}/")}
+        own = (name.split("/") for name in cls.folder_format.own_files(folder))
+        return {parts[1]: "/".join(parts[:3]) for parts in own if parts[0] == _INPUTS}
 
     def _inputs(self) -> dict[str, Path]:
         paths = {key: value for key, value in self._dotted().items() if isinstance(value, Path)}
-        return {key: path for key, path in paths.items() if path.is_file()}
+        return {key: path for key, path in paths.items() if path.exists()}
 
     def _dotted(self) -> dict[Any, Any]:
         return dict(pd.json_normalize(self.model_dump()).iloc[0])
+
+
+def _parts_of(path: Path) -> list[Path]:
+    """Return the relative names of a folder's files that are not hidden, or "." for a file."""
+    if path.is_file():
+        return [Path()]
+    names = (file.relative_to(path) for file in path.rglob("*") if file.is_file())
+    return [name for name in names if not any(part.startswith(".") for part in name.parts)]

@@ -2,26 +2,52 @@
 
 import io
 import logging
+import pickle
 from collections.abc import Callable
 from contextlib import redirect_stdout
+from pathlib import Path
 from typing import Any
 
-from ray import tune
+from ray import cloudpickle, tune
 
 from fedslice.common.cluster import environment_with
+from fedslice.common.errors import UserError
 from fedslice.common.progress import Progress
+from fedslice.common.storage import atomic_path
 
 
 class _StepCallback(tune.Callback):
     def __init__(self, show: Callable[[list[Any]], None]) -> None:
-        self.show: Callable[[list[Any]], None] | None = show
+        self.show = show
 
     def on_step_end(self, iteration: int, trials: list[Any], **_: Any) -> None:
-        if self.show:
-            self.show(trials)
+        self.show(trials)
 
-    def __getstate__(self) -> dict[str, None]:
-        return {"show": None}  # Tune pickles its callbacks, and a terminal cannot be pickled
+    def __reduce__(self) -> tuple[Any, ...]:
+        # Tune stores its callbacks. An idle one holds no terminal, and names no module of ours.
+        return tune.Callback, ()
+
+
+class _ReleasedUnpickler(pickle.Unpickler):
+    """Release 0.1 did store its own callback, from a module that has moved since."""
+
+    def find_class(self, module: str, name: str) -> Any:
+        if module == "fedslice.scripts.sweeps":
+            return tune.Callback
+        return super().find_class(module, name)
+
+
+def migrate_tuner(experiment: Path) -> None:
+    """Rewrite Tune's stored state of an experiment so that this release can restore it."""
+    path = experiment / "tuner.pkl"
+    try:
+        state = _ReleasedUnpickler(io.BytesIO(path.read_bytes())).load()
+    except (OSError, EOFError, pickle.UnpicklingError) as error:
+        raise UserError(f"{path} is damaged ({error}); start again with `force=True`") from error
+    # Tune would refuse a scenario that has gained keys. The sweep's own check is made already.
+    state["__flattened_param_space_keys"] = None
+    with atomic_path(path) as draft:
+        draft.write_bytes(cloudpickle.dumps(state))
 
 
 def reporting(

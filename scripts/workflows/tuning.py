@@ -92,10 +92,11 @@ def _tuner(sweep: Sweep, out: Path, resume: bool, progress: Progress | None) -> 
     from ray.tune.search import BasicVariantGenerator
 
     from fedslice.policies.rllib import FDRL
-    from fedslice.scripts.workflows.tune_driver import reporting
+    from fedslice.scripts.workflows.tune_driver import migrate_tuner, reporting
 
     experiment = str(out / EXPERIMENT)
     if resume and tune.Tuner.can_restore(experiment):
+        migrate_tuner(out / EXPERIMENT)
         return tune.Tuner.restore(
             experiment, FDRL, resume_errored=True, param_space=_search_space(sweep)
         )

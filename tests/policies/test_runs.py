@@ -17,6 +17,7 @@ from fedslice.policies.training import train
 pytestmark = pytest.mark.usefixtures("ray_running")
 
 RELEASED_RUN = Path(__file__).with_name("format-1") / "run"
+TRACK = "id,time,x,y\na,0,10,10\na,60,400,200\n"
 SITES = "x,y\n0,0\n400,0\n200,300\n100,100\n"
 
 
@@ -69,7 +70,7 @@ def test_another_tools_run_is_refused(how, tmp_path):
 
 @pytest.mark.parametrize(
     ("key", "content"),
-    [("sites.file", SITES), ("mobility.file", "id,time,x,y\na,0,10,10\na,60,400,200\n")],
+    [("sites.file", SITES), ("mobility.file", TRACK)],
 )
 def test_a_resume_checks_the_content_of_its_inputs(key, content, tmp_path):
     (file := tmp_path / "input.csv").write_text(content)
@@ -79,6 +80,17 @@ def test_a_resume_checks_the_content_of_its_inputs(key, content, tmp_path):
     moved.write_text(content.replace("400", "410"))
     with pytest.raises(UserError, match=f"moved.csv is not the scenario.{key} that it began with"):
         train(small_run(**{key: moved}), tmp_path / "run", 3, resume=True)
+
+
+def test_a_folder_of_tracks_is_kept_and_checked_whole(tmp_path):
+    (tmp_path / "tracks/monday").mkdir(parents=True)
+    (tmp_path / "tracks/monday/a.csv").write_text(TRACK)
+    run, out = small_run(**{"mobility.file": tmp_path / "tracks"}), tmp_path / "run"
+    train(run, out, 1)
+    (tmp_path / "tracks/b.csv").write_text(TRACK)
+    with pytest.raises(UserError, match=r"tracks is not the scenario\.mobility\.file"):
+        train(run, out, 2, resume=True)
+    assert train(Run.load(out / "run.json"), out, 2, resume=True).rounds == 2
 
 
 def test_a_run_opens_and_resumes_where_its_sites_file_is_not(tmp_path):
