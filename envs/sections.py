@@ -30,8 +30,14 @@ def _absolute(path: Path) -> Path:
         raise ValueError(f"there is no home folder {path.parts[0]}") from None
 
 
-#: Lets a key that takes a list take a single value too.
-OneOrMore = BeforeValidator(lambda value: value if isinstance(value, list | tuple) else [value])
+def _as_list(value: object) -> object:
+    if value is None:
+        return []
+    return value if isinstance(value, list | tuple) else [value]
+
+
+#: Lets a key that takes a list take a single value too, or null for none.
+OneOrMore = BeforeValidator(_as_list)
 
 Range = Annotated[tuple[NonNegativeFloat, NonNegativeFloat], AfterValidator(_ordered)]
 PositiveRange = Annotated[tuple[PositiveFloat, PositiveFloat], AfterValidator(_ordered)]

@@ -35,12 +35,13 @@ class StreetGrid(Movement):
                 f"mobility.block_m: the area and each hotspot must hold a whole block of "
                 f"{self._block_m:g} m, between streets at its multiples"
             )
-        self._crossings = math.ceil(self.speeds_mps.max() * scenario.slot_s / self._block_m)
-        if self._crossings > MAX_CROSSINGS:
+        crossings = float(self.speeds_mps.max()) * scenario.slot_s / self._block_m
+        if crossings > MAX_CROSSINGS:
             raise UserError(
-                f"mobility.block_m: a device would pass {self._crossings:,} crossings in a slot, "
+                f"mobility.block_m: a device would pass {crossings:g} crossings in a slot, "
                 f"and the limit is {MAX_CROSSINGS}"
             )
+        self._crossings = math.ceil(crossings)
 
     def positions(self, draws: Draws) -> Iterator[FloatArray]:
         devices = self.scenario.devices

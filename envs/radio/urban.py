@@ -129,7 +129,8 @@ def _look_up(tables: FloatArray, distance_m: FloatArray, where: Surroundings) ->
 @inlined
 def _row_of(distance_m: np.float32) -> tuple[int, np.float32]:
     """Return the last row before this distance, and the share of the way to the next."""
-    place = min(np.sqrt(distance_m) * _ROWS_PER_ROOT_M, np.float32(_ROWS - 2))
+    place, last = np.sqrt(distance_m) * _ROWS_PER_ROOT_M, np.float32(_ROWS - 2)
+    place = place if place < last else last  # also for NaN, since nothing checks the index
     row = unsigned(place)
     return row, place - np.float32(row)
 

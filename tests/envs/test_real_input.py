@@ -149,7 +149,7 @@ def test_one_network_is_chosen_from_opencellid_and_a_mast_is_one_site(tmp_path, 
     sites = {"file": written(tmp_path / "262.csv", rows), "radio": ["lte", "NR"], "net": 1}
     assert pdist(city(sites=sites).layout.sites_m) == pytest.approx([0.0098 * 111_277], abs=1)
     assert "sites.radio leaves out GSM (1 of the rows)" in caplog.text
-    assert len(city(sites=sites | {"mast_m": 0}).layout.sites_m) == 4
+    assert len(city(sites=sites | {"mast_m": 0, "mcc": None}).layout.sites_m) == 4
     with pytest.raises(UserError, match=r"sites.mcc is 505, .* only 262 \(5 of the"):
         city(sites=sites | {"mcc": 505})
 
