@@ -18,7 +18,8 @@ PolicyName = Annotated[
     str,
     typer.Argument(
         metavar="POLICY",
-        help="A run, trial, checkpoint, export or module:Class; gac, a3, a3-floor, greedy, milp.",
+        help="A run, trial, checkpoint, export or module:Class; or a baseline: gac, a3, a3-floor, "
+        "a3-set1 to a3-set5, greedy, greedy-map or milp.",
     ),
 ]
 Overrides = Annotated[

@@ -15,7 +15,11 @@ from fedslice.common.arguments import MAX_SEED
 
 Address = Annotated[
     str | None,
-    typer.Option(metavar="HOST:PORT", help="Join this Ray cluster instead of embedding Ray."),
+    typer.Option(
+        metavar="HOST:PORT",
+        help="Join this Ray cluster; or auto, or local for a private Ray. "
+        "By default $RAY_ADDRESS, or else local.",
+    ),
 ]
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object and nothing else.")]
 Force = Annotated[bool, typer.Option("--force", help="Overwrite earlier results.")]

@@ -1,7 +1,8 @@
-"""The whole of `fedslice access compare`: a Ray Tune trial for each method, size and seed."""
+"""Running a comparison: a Ray Tune trial for each method, size and seed."""
 
 import re
 import tempfile
+from collections.abc import Mapping
 from contextlib import chdir
 from pathlib import Path
 from typing import Any
@@ -30,22 +31,28 @@ from fedslice.policies.experiments.comparison import (
     learns,
     load_comparison,
 )
+from fedslice.policies.policy import Policy
 from fedslice.policies.training import train
 
 _POINTS_ON_A_CURVE = 10
+
+#: Policy classes under their names in a plan. Ray sends them to the trials, even from a notebook.
+PolicyClasses = Mapping[str, type[Policy]]
 
 
 def compare(
     plan: Plan,
     out: Path,
     *,
+    classes: PolicyClasses | None = None,
     address: str | None = None,
     resume: bool = False,
     force: bool = False,
     progress: Progress | None = None,
 ) -> Comparison:
     """Run the trials that `out` still lacks, then write the tables, the figures and the report."""
-    _check(plan)
+    classes = classes or {}
+    _check(plan, classes)
     with plan.claim(out, resume=resume, force=force) as begin:
         results = [f"{_trial_folder(trial)}/{RESULTS_FILE}" for trial in plan.trials()]
         COMPARISON_FORMAT.refuse_strangers(out, results)
@@ -54,7 +61,7 @@ def compare(
             require_resources({"CPU": 1}, "a trial")
         begin()
         if missing:
-            _run_trials(plan, missing, out.absolute(), progress)
+            _run_trials(plan, classes, missing, out.absolute(), progress)
         _gather(plan, out)
         comparison = load_comparison(out)
         with COMPARISON_FORMAT.writing(out, remove=()) as draft:
@@ -62,7 +69,7 @@ def compare(
     return comparison
 
 
-def _check(plan: Plan) -> None:
+def _check(plan: Plan, classes: PolicyClasses) -> None:
     for name, values in (("`methods`", plan.methods), ("`devices`", plan.devices)):
         if len(set(values)) < len(values):
             raise UserError(f"{name} names one of them twice")
@@ -72,7 +79,7 @@ def _check(plan: Plan) -> None:
         elif trial.method == BOUND:
             Simulator(plan.scenario_of(trial))
     for method in plan.methods:
-        if not learns(method):
+        if not learns(method) and method not in classes:
             policy_class(method)
 
 
@@ -88,7 +95,7 @@ def _missing_trials(plan: Plan, out: Path) -> list[Trial]:
     return [trial for trial, name in results.items() if not (name in own and (out / name).exists())]
 
 
-def run_trial(plan: Plan, trial: Trial, scratch: Path) -> Path:
+def run_trial(plan: Plan, classes: PolicyClasses, trial: Trial, scratch: Path) -> Path:
     """Train if need be, evaluate, and return a folder of the results, curve and policy."""
     kept = scratch / "kept"
     kept.mkdir()
@@ -108,7 +115,7 @@ def run_trial(plan: Plan, trial: Trial, scratch: Path) -> Path:
     if trial.method == BOUND:
         rows = pd.DataFrame({BOUND: [reward_bound(simulator, test) for test in tests]})
     else:
-        ready = open_policy(name, simulator)
+        ready = open_policy(classes.get(name, name), simulator)
         rows = evaluate(ready.policy, simulator, tests).episodes
         rows["tuned"] = " ".join(f"{key}={value}" for key, value in ready.tuned.items())
     rows.insert(0, "episode", list(trial.episodes))
@@ -116,7 +123,7 @@ def run_trial(plan: Plan, trial: Trial, scratch: Path) -> Path:
     return kept
 
 
-class _Shelf:
+class _TrialWriter:
     """An actor beside the driver, so that trials on other nodes need no shared disk."""
 
     def store(self, plan: Plan, out: Path, files: dict[str, bytes]) -> None:
@@ -124,7 +131,9 @@ class _Shelf:
         COMPARISON_FORMAT.write(out, files, remove=())
 
 
-def _run_trials(plan: Plan, missing: list[Trial], out: Path, progress: Progress | None) -> None:
+def _run_trials(
+    plan: Plan, classes: PolicyClasses, missing: list[Trial], out: Path, progress: Progress | None
+) -> None:
     import ray
     from ray import tune
     from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
@@ -132,19 +141,19 @@ def _run_trials(plan: Plan, missing: list[Trial], out: Path, progress: Progress 
     from fedslice.scripts.workflows.tune_driver import cause_of, fit_quietly, reporting
 
     here = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=False)
-    shelf_class: Any = ray.remote(_Shelf)
-    shelf = shelf_class.options(num_cpus=0, scheduling_strategy=here).remote()
+    writer_class: Any = ray.remote(_TrialWriter)
+    writer = writer_class.options(num_cpus=0, scheduling_strategy=here).remote()
     start = Path.cwd()
 
     def trainable(config: dict[str, int]) -> None:
         trial = missing[config["trial"]]
         # Tune moves to a folder of its own, where a user's policy would miss its files.
         with tempfile.TemporaryDirectory() as scratch, chdir(start if start.is_dir() else scratch):
-            kept = run_trial(plan, trial, Path(scratch))
+            kept = run_trial(plan, classes, trial, Path(scratch))
             files = {
                 f"{_trial_folder(trial)}/{file.name}": file.read_bytes() for file in kept.iterdir()
             }
-        ray.get(shelf.store.remote(plan, out, files))
+        ray.get(writer.store.remote(plan, out, files))
 
     def count() -> tuple[int, int]:
         total = len(plan.trials())

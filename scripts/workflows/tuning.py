@@ -1,4 +1,4 @@
-"""The whole of `fedslice access tune`: Ray Tune over the algorithm's settings."""
+"""Running a sweep: Ray Tune over the algorithm's settings."""
 
 import math
 from collections.abc import Callable

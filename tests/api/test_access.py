@@ -95,6 +95,19 @@ def test_both_doors_compare_and_tune_alike(fedslice, ray_running, tmp_path):
     ]
 
 
+@pytest.mark.slow
+def test_a_class_that_no_module_holds_is_compared(ray_running, tmp_path):
+    class Mine(library.Policy):
+        def act(self, observation):
+            return observation.candidates.allowed[..., 1].astype(int)
+
+    results = library.compare_access(out=tmp_path, methods=[Mine, "gac"], episodes=2, **SMALL)
+    alone = library.evaluate_access(Mine, "paper", episodes=2, **SMALL)
+    assert results["method"].tolist() == ["Mine", "Mine", "gac", "gac"]
+    assert results["efficiency"][:2].mean() == pytest.approx(alone["efficiency"])
+    assert alone["efficiency"] > 0
+
+
 def test_a_trained_policy_may_be_a_result_a_path_or_a_string(run):
     forms = (run, run.folder, str(run.folder), run.checkpoint)
     found = [untimed(library.evaluate_access(each, "paper", episodes=1, **SMALL)) for each in forms]
@@ -153,6 +166,7 @@ def test_a_path_may_start_at_the_home_folder(monkeypatch, tmp_path):
         (lambda: library.evaluate_access("paper", BestOrIdle), "`scenario` must be"),
         (lambda: library.explain_access("gac", "paper", device=0.5, slot=1), "`device` must be"),
         (lambda: library.compare_access(out="x", methods=[]), "methods"),
+        (lambda: library.compare_access(out="x", methods=[BestOrIdle(1)]), "evaluate_access"),
         (lambda: library.compare_access(out="x", devices=0), "devices"),
         (lambda: library.tune_access("none.yaml", out="x"), "cannot read none.yaml"),
     ],

@@ -24,6 +24,16 @@ def run_example(name, folder, *arguments):
     return done.stdout
 
 
+@pytest.mark.slow
+def test_the_access_tutorial_trains_compares_and_explains(tmp_path):
+    printed = run_example("tutorial_access", tmp_path)
+    rewards = {name: float(value) for name, value in re.findall(r"(\w+): reward (\S+),", printed)}
+    at_random = float(re.search(r"random choices earned (\S+)\.", printed)[1])
+    assert list(rewards) == ["fdrl", "a3", "mine"]
+    assert min(rewards.values()) > at_random
+    assert "In slot 20, device 3" in printed
+
+
 def test_stock_dqn_trains_by_the_registered_name_and_is_evaluated(fedslice, tmp_path):
     printed = run_example("stock_dqn", tmp_path)
     assert float(re.search(r"TD error (\S+)", printed)[1]) > 0

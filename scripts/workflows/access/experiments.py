@@ -13,6 +13,7 @@ from fedslice.envs.loading import ScenarioSource
 from fedslice.policies import defaults
 from fedslice.policies.experiments.comparison import DEFAULT_METHODS, Plan
 from fedslice.policies.experiments.sweep import read_sweep
+from fedslice.policies.policy import Policy
 from fedslice.scripts.workflows.access.evaluation import MAX_EPISODES
 from fedslice.scripts.workflows.access.scenarios import (
     Overrides,
@@ -20,7 +21,7 @@ from fedslice.scripts.workflows.access.scenarios import (
     as_settings,
     chosen_scenario,
 )
-from fedslice.scripts.workflows.comparison import compare
+from fedslice.scripts.workflows.comparison import PolicyClasses, compare
 from fedslice.scripts.workflows.tuning import run_sweep
 
 _MAX_SEEDS = 1000
@@ -31,7 +32,7 @@ def compare_access(
     scenario: ScenarioSource = "paper",
     *,
     out: AnyPath,
-    methods: str | Iterable[str] | None = None,
+    methods: str | Iterable[str | type[Policy]] | None = None,
     devices: int | str | Iterable[int] | None = None,
     seeds: int = defaults.SEEDS,
     rounds: int = defaults.ROUNDS,
@@ -55,8 +56,8 @@ def compare_access(
     out
         The folder for the tables, the figures, `report.html` and each trial's policy.
     methods
-        Names of methods and baselines, variants such as "fdrl+gamma=0.8", or import paths of
-        `Policy` classes. By default, every built-in one but "milp".
+        Names of methods and baselines, variants such as "fdrl+gamma=0.8", and `Policy` classes or
+        their import paths. By default, every built-in one but "milp".
     devices
         The numbers of devices to compare at. By default 20, 50 and 100 for the presets "paper" and
         "costly-handoff", and otherwise the scenario's own.
@@ -71,7 +72,7 @@ def compare_access(
     resume, force
         Run only the trials that `out` lacks, or replace them all.
     address
-        HOST:PORT of a Ray cluster to join. By default a private Ray starts on this machine.
+        The Ray cluster to join, as for `start_ray`. By default RAY_ADDRESS, or else a private Ray.
     progress
         Called with the trials done and the trials in all.
 
@@ -92,10 +93,11 @@ def compare_access(
             overrides, keys
         )
         devices = _PAPERS_DEVICES if as_in_paper else chosen.devices
+    names, classes = _named_methods(DEFAULT_METHODS if methods is None else methods)
     try:
         plan = Plan(
             scenario=chosen,
-            methods=DEFAULT_METHODS if methods is None else _listed(methods),
+            methods=names,
             devices=_listed(devices),
             seeds=as_whole_number("seeds", seeds, 1, _MAX_SEEDS),
             episodes=as_whole_number("episodes", episodes, 1, MAX_EPISODES),
@@ -107,8 +109,33 @@ def compare_access(
     except ValidationError as error:
         raise UserError(describe_invalid(error)) from error
     folder = as_path("out", out)
-    done = compare(plan, folder, address=address, resume=resume, force=force, progress=progress)
+    done = compare(
+        plan,
+        folder,
+        classes=classes,
+        address=address,
+        resume=resume,
+        force=force,
+        progress=progress,
+    )
     return done.results
+
+
+def _named_methods(methods: object) -> tuple[tuple[str, ...], PolicyClasses]:
+    """Return each method's name, and the classes among them under theirs."""
+    names, classes = [], {}
+    for method in _listed(methods):
+        if isinstance(method, str):
+            names.append(method)
+        elif isinstance(method, type) and issubclass(method, Policy):
+            names.append(method.__name__)
+            classes[method.__name__] = method
+        else:
+            raise UserError(
+                f"`methods` takes names and Policy classes; got {type(method).__name__}. "
+                "To measure a trained run or a policy object, use evaluate_access"
+            )
+    return tuple(names), classes
 
 
 def _listed(values: object) -> tuple[Any, ...]:
@@ -141,7 +168,7 @@ def tune_access(
     resume, force
         Go on from the search that `out` holds, or replace it.
     address
-        HOST:PORT of a Ray cluster to join. By default a private Ray starts on this machine.
+        The Ray cluster to join, as for `start_ray`. By default RAY_ADDRESS, or else a private Ray.
     progress
         Called with the trials done and the trials in all.
 

@@ -102,7 +102,7 @@ def train_access(
     save_every
         Seconds between checkpoints.
     address
-        HOST:PORT of a Ray cluster to join. By default a private Ray starts on this machine.
+        The Ray cluster to join, as for `start_ray`. By default RAY_ADDRESS, or else a private Ray.
     runners, runner_resource
         How many remote environment runners to use, and a resource that their nodes must have.
     progress
