@@ -8,12 +8,13 @@ import numpy as np
 from flask import Blueprint, request
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
-from fedslice.common.arrays import FloatArray
 from fedslice.common.errors import UserError, describe_invalid
+from fedslice.common.tables import match_column
 from fedslice.explain.latency.advice import advise
 from fedslice.explain.latency.explainer import Explainer
 from fedslice.explain.latency.questions import read_row
-from fedslice.explain.latency.report.writing import global_explanations
+from fedslice.explain.latency.report.writing import global_explanations, shap_json, with_nulls
+from fedslice.federation.latency.model.latency_model import SlicedRows
 
 MAX_ROWS_TO_PREDICT = 10_000
 MAX_ROWS_TO_EXPLAIN = 100
@@ -25,12 +26,12 @@ class Question(BaseModel):
     model_config = ConfigDict(extra="forbid", strict=True, allow_inf_nan=False)
 
     model: str | None = None  # a folder's name; needed only when several models are served
+    slice: str | None = None
 
 
 class PredictQuestion(Question):
     rows: Annotated[list[Values], Field(min_length=1, max_length=MAX_ROWS_TO_PREDICT)]
-    sla: float | None = None
-    slice: str | None = None
+    sla: float | str | None = None
 
 
 class ExplainQuestion(Question):
@@ -39,7 +40,7 @@ class ExplainQuestion(Question):
 
 class AdviseQuestion(Question):
     given: Values
-    sla: float
+    sla: float | str
     prices: Values = {}
 
 
@@ -67,26 +68,25 @@ def endpoints(explainers: Mapping[str, Explainer]) -> Blueprint:
     @api.post("/predict")
     def predict() -> dict[str, Any]:
         question, explainer = asked(PredictQuestion)
-        model, rows = explainer.model, _rows(question.rows, explainer)
-        columns = {**vars(model.interval(rows, question.slice)), "in_range": model.in_range(rows)}
+        model, rows = explainer.model, _rows(question.rows, question.slice, explainer)
+        gaps = model.out_of_range(rows)
+        columns = {**vars(model.interval(rows)), "in_range": gaps == "", "out_of_range": gaps}
+        answer = {name: values.tolist() for name, values in columns.items()}
         if question.sla is not None:
-            risk = model.violation_probability(rows, question.sla, question.slice)
-            columns["violation_probability"] = risk
-        return _about(explainer) | {name: values.tolist() for name, values in columns.items()}
+            answer["violation_probability"] = with_nulls(
+                model.violation_probability(rows, question.sla)
+            )
+        return _about(explainer) | answer
 
     @api.post("/explain")
     def explain() -> dict[str, Any]:
         question, explainer = asked(ExplainQuestion)
-        found = [explainer.explain_row(row) for row in _rows(question.rows, explainer)]
+        rows = _rows(question.rows, question.slice, explainer)
+        found = [explainer.explain_row(rows.row(at)) for at in range(len(question.rows))]
         return _about(explainer) | {
             "sentences": [each.sentence for each in found],
             "in_range": [each.in_range for each in found],
-            "shap": {
-                "features": explainer.model.schema.feature_names,
-                "base": found[0].base,
-                "values": [each.shap.tolist() for each in found],
-                "predictions": [each.prediction for each in found],
-            },
+            "shap": shap_json(explainer, explainer.contributions(rows), rows),
             "lime": {
                 "effects": [each.lime.effects.tolist() for each in found],
                 "r2": [each.lime.r2 for each in found],
@@ -100,7 +100,9 @@ def endpoints(explainers: Mapping[str, Explainer]) -> Blueprint:
     @api.post("/advise")
     def advice() -> dict[str, Any]:
         question, explainer = asked(AdviseQuestion)
-        answer = advise(explainer.model, question.given, question.sla, question.prices)
+        answer = advise(
+            explainer.model, question.given, question.sla, question.prices, question.slice
+        )
         return _about(explainer) | asdict(answer)
 
     @api.errorhandler(UserError)
@@ -110,14 +112,21 @@ def endpoints(explainers: Mapping[str, Explainer]) -> Blueprint:
     return api
 
 
-def _rows(rows: list[Values], explainer: Explainer) -> FloatArray:
-    found = []
+def _rows(rows: list[Values], slice_name: str | None, explainer: Explainer) -> SlicedRows:
+    """Each row may name its own slice, under the model's slice column."""
+    model, features, names = explainer.model, [], []
+    if slice_name is not None:
+        model.part_of(slice_name)
     for position, values in enumerate(rows):
+        key = match_column(model.schema.slice_column or "", list(values))
+        own = str(values.pop(key)) if key else model.default_slice
+        names.append(slice_name or own)
         try:
-            found.append(read_row(values, explainer.model.schema))
+            features.append(read_row(values, model.schema))
         except UserError as error:
             raise UserError(f"rows.{position}: {error}") from None
-    return np.array(found)
+    distinct = list(dict.fromkeys(names))
+    return SlicedRows(np.array(features), distinct, np.array([distinct.index(n) for n in names]))
 
 
 def _about(explainer: Explainer) -> dict[str, Any]:

@@ -5,22 +5,23 @@ and RAM in use, which are effects of the limits: changing a limit beside them as
 state that cannot occur.
 """
 
-import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
 
 from fedslice.common.arrays import FloatArray
+from fedslice.common.display import Displayable
 from fedslice.common.errors import UserError
 from fedslice.explain.latency import words
-from fedslice.explain.latency.questions import read_values
+from fedslice.explain.latency.options import Options, Sizer, sizing_of, thinned
+from fedslice.explain.latency.questions import read_prices, read_values
 from fedslice.federation.latency.model import LatencyModel
-from fedslice.federation.latency.model.sizing import SizingModel
+from fedslice.federation.latency.model.latency_model import require_model
 
 
-@dataclass(frozen=True)
-class Advice:
+@dataclass(frozen=True, repr=False)
+class Advice(Displayable):
     """Either a recommendation and what it is predicted to give, or only the reason for none."""
 
     reason: str
@@ -31,104 +32,148 @@ class Advice:
     most_load: float | None = None  # that the recommended limits bear within the SLA
     may_bear_more: bool = False  # no higher load was measured under these limits
     prices: dict[str, float] = field(default_factory=dict)
+    binding_slice: str | None = None  # the slowest, if none was named and the slices differ
 
-
-@dataclass(frozen=True)
-class Options:
-    """Settings of (*controls, load), a row each, and what the sizing model says of them."""
-
-    settings: FloatArray
-    lower: FloatArray
-    prediction: FloatArray
-    upper: FloatArray
-
-
-def sizing_of(model: LatencyModel) -> SizingModel:
-    if model.sizing is None:
-        raise UserError(
-            "this model cannot give advice, as it does not know which columns are limits and "
-            "which is the load; train it with --controls and --load"
-        )
-    return model.sizing
-
-
-def measured_options(sizing: SizingModel, given: Mapping[str, float]) -> Options:
-    """Every setting like a measured one that has the `given` values."""
-    axes = [
-        np.array([given[name]]) if name in given else values
-        for name, values in zip(sizing.inputs, sizing.settings, strict=True)
-    ]
-    settings = np.stack(np.meshgrid(*axes, indexing="ij"), axis=-1).reshape(-1, len(axes))
-    settings = settings[sizing.covers(settings)]
-    interval = sizing.interval(settings)
-    return Options(settings, interval.lower, interval.prediction, interval.upper)
+    def _display(self) -> tuple[str, None]:
+        return self.reason, None
 
 
 def advise(
     model: LatencyModel,
     given: Mapping[str, float | str],
-    sla: float,
+    sla: float | str,
     prices: Mapping[str, float | str] | None = None,
+    slice_name: str | None = None,
 ) -> Advice:
-    """With the load given, choose the controls not given. With only controls, find the most load.
+    """Find the cheapest limits that meet an SLA at a load, or the most load that limits bear.
 
-    `prices` are per unit of each control. Without them, every control's largest measured value
-    costs 1.
+    Parameters
+    ----------
+    model
+        One that was trained with `controls` and a `load`.
+    given
+        The load and any limit that is fixed, as in `{"n": 300, "ram_limit": "2Gi"}`; or every
+        limit, to find the most load.
+    sla
+        The most that the 0.95 quantile may be: a number in the target's unit, or text as `20ms`.
+    prices
+        Of one unit of each control. Without them, each control's largest measured value costs 1.
+    slice_name
+        The slice to advise. Without one, the advice is safe for all the model's slices.
+
+    Returns
+    -------
+    Advice
+        With a `reason` in words, and a `recommendation` unless no measured setting will do.
+
+    Raises
+    ------
+    UserError
+        If the model cannot give advice, or a name or value is not one that it knows.
     """
-    sizing = sizing_of(model)
-    *controls, load = sizing.inputs
-    given = read_values(given.items(), model.schema, sizing.inputs)
-    if not math.isfinite(sla):
-        raise UserError(f"the SLA must be a finite number, not {sla}")
+    require_model(model)
+    if not isinstance(given, Mapping):
+        raise UserError("`given` must map names to values, as in {'n': 300}")
+    sizer, schema = Sizer(model, slice_name), model.schema
+    *controls, load = sizer.shared.inputs
+    given = read_values(given.items(), schema, sizer.shared.inputs)
+    sla = schema.target.parse(sla, "`sla`")
     if load not in given and len(given) < len(controls):
         raise UserError(
             f"give the load ({load}) to get the cheapest limits, "
             f"or all of {words.listed(controls)} to get the most load"
         )
     prices = unit_prices(model, given, prices or {})
+    price_list = np.array([*(prices.get(name, 0) for name in controls), 0])
 
-    options = measured_options(sizing, given)
-    target, asked = model.schema.target, words.setting(model.schema, given)
-    if len(options.settings) == 0:
-        return Advice(f"Nothing like {asked} was measured, so there is no advice.", prices=prices)
-    limit = f"the SLA of {words.exact(sla, target)}"
-    meeting = np.flatnonzero(options.upper <= sla)
-    if len(meeting) == 0:
-        best = words.beside(options.upper.min(), sla, target)
-        return Advice(
-            f"No measured setting with {asked} meets {limit}: the lowest upper bound is {best}.",
-            prices=prices,
+    options, best = _search(sizer, sizer.axes(given), sla, price_list)
+    asked, limit = words.setting(schema, given), f"the SLA of {words.exact(sla, schema.target)}"
+    if best is None:
+        reason = f"Nothing like {asked} was measured often enough to advise on."
+        return Advice(reason, prices=prices)
+    upper = float(options.upper[best])
+    bound, binding = words.beside(upper, sla, schema.target), options.slowest[best]
+    binding = binding if sizer.differ else None
+    whose = _whose(model, slice_name or model.default_slice, binding)
+    if upper > sla:
+        reason = (
+            f"No measured setting with {asked} meets {limit}: the lowest upper bound is {bound}."
         )
+        return Advice(reason + whose, prices=prices, binding_slice=binding)
 
-    costs = options.settings[:, :-1] @ np.array([prices.get(name, 0) for name in controls])
-    # The cheapest, then the most load, then the fastest: the last key counts first.
-    keys = (options.upper[meeting], -options.settings[meeting, -1], costs[meeting].round(12))
-    best_index = meeting[np.lexsort(keys)[0]]
-    limits = dict(zip(controls, options.settings[best_index, :-1].tolist(), strict=True))
-    upper = float(options.upper[best_index])
-    most_load, may_bear_more = _most_load(sizing, limits, sla, options.settings[best_index, -1])
-    load_column = words.feature(model.schema, load)
+    setting = options.settings[best]
+    limits = dict(zip(controls, setting[:-1].tolist(), strict=True))
+    most_load, may_bear_more = _most_load(sizer, limits, sla, setting[-1])
+    load_column = words.feature(schema, load)
     borne = f"for {load_column.label} up to {words.exact(most_load, load_column)}"
     borne += ", the most that was measured" if may_bear_more else ""
-    chosen = words.setting(model.schema, limits)
+    chosen = words.setting(schema, limits)
     if load not in given:
         reason = f"With {chosen}, {limit} holds {borne}."
     else:
         verdict = "The cheapest measured setting has" if len(given) <= len(controls) else "Keep"
-        at_load = words.setting(model.schema, {load: given[load]})
+        at_load = words.setting(schema, {load: given[load]})
         reason = (
-            f"{verdict} {chosen}. With {at_load} the upper bound is "
-            f"{words.beside(upper, sla, target)}, and {limit} holds {borne}."
+            f"{verdict} {chosen}. With {at_load} the upper bound is {bound}, "
+            f"and {limit} holds {borne}."
         )
-    prediction, cost = float(options.prediction[best_index]), float(costs[best_index])
-    return Advice(reason, limits, prediction, upper, cost, most_load, may_bear_more, prices)
+    return Advice(
+        reason=reason + whose,
+        recommendation=limits,
+        prediction=float(options.prediction[best]),
+        upper=upper,
+        cost=float(setting @ price_list),
+        most_load=most_load,
+        may_bear_more=may_bear_more,
+        prices=prices,
+        binding_slice=binding,
+    )
+
+
+def _whose(model: LatencyModel, slice_name: str | None, binding: str | None) -> str:
+    """Return a sentence on which slice the advice is for, where that matters."""
+    if binding:
+        return f" The slices differ, and '{binding}' binds: it is the slowest here."
+    if model.slices_differ and slice_name:
+        return f" This is for the slice '{slice_name}'."
+    if model.slices_differ and not model.slices:
+        return " The slices differ, and this copy of the model knows only a typical one."
+    return ""
+
+
+def _search(
+    sizer: Sizer, axes: Sequence[FloatArray], sla: float, prices: FloatArray
+) -> tuple[Options, int | None]:
+    """Return options and the best of them. Too many to try are searched from coarse to fine."""
+    coarse = thinned(axes)
+    options = sizer.options(coarse)
+    if len(options.settings) == 0:
+        return options, None
+    # Within the SLA or else nearest to it, then cheapest, most load and fastest: last key first.
+    costs = (options.settings @ prices).round(12)
+    keys = (options.upper, -options.settings[:, -1], costs, np.maximum(options.upper, sla))
+    best = int(np.lexsort(keys)[0])
+    near = [_around(*each) for each in zip(options.settings[best], coarse, axes, strict=True)]
+    was_thinned = sum(map(len, coarse)) < sum(map(len, axes))
+    if was_thinned and sum(map(len, near)) < sum(map(len, axes)):
+        finer, finest = _search(sizer, near, sla, prices)
+        if finest is not None and finer.upper[finest] <= max(sla, options.upper[best]):
+            return finer, finest
+    return options, best
+
+
+def _around(value: float, coarse: FloatArray, axis: FloatArray) -> FloatArray:
+    """Return the axis's values from the coarse one below `value` to the one above it."""
+    at = int(np.searchsorted(coarse, value))
+    low, high = coarse[max(at - 1, 0)], coarse[min(at + 1, len(coarse) - 1)]
+    return np.extract((low <= axis) & (axis <= high), axis)
 
 
 def _most_load(
-    sizing: SizingModel, limits: Mapping[str, float], sla: float, known: float
+    sizer: Sizer, limits: Mapping[str, float], sla: float, known: float
 ) -> tuple[float, bool]:
-    """The largest load within the SLA, as `known` is, and whether measurements end there."""
-    options = measured_options(sizing, limits)
+    """Return the largest load within the SLA, as `known` is, and whether measurements end there."""
+    options = sizer.measured(limits)
     loads = options.settings[:, -1]
     most = float(loads[options.upper <= sla].max(initial=known))
     return most, not (loads > most).any()
@@ -142,7 +187,7 @@ def unit_prices(
     if not prices:
         largest = [float(np.abs(values).max()) or 1 for values in sizing.settings[:-1]]
         return {name: 1 / value for name, value in zip(controls, largest, strict=True)}
-    prices = read_values(prices.items(), model.schema, controls)
+    prices = read_prices(prices, controls)
     if unpriced := [name for name in controls if name not in prices and name not in given]:
         raise UserError(f"no price for {words.listed(unpriced)}; price every control, or none")
     if negative := [name for name, price in prices.items() if price < 0]:

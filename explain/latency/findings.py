@@ -1,15 +1,14 @@
-"""What the summary stage keeps in the model folder. None of it is a row or a raw value."""
+"""What the summary stage keeps in the model folder. None of it is a row or a named slice's."""
 
-from pathlib import Path
+from dataclasses import replace
 from typing import Literal
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from fedslice.common.errors import UserError, describe_invalid
-from fedslice.common.storage import check_format_version
 from fedslice.federation.latency.model import LatencyModel
 
-FORMAT_VERSION = 1
+FINDINGS_FILE = "summaries.json"
 METHODS = {"shap": "SHAP", "lime": "LIME", "rulefit": "RuleFit", "pdp": "PDP"}
 
 
@@ -29,6 +28,7 @@ class Condition(Stored):
     feature: str
     above: float | None = None
     at_most: float | None = None
+    among: list[str] | None = None  # in place of the bounds, for a column of text
 
 
 class Term(Stored):
@@ -72,7 +72,6 @@ class ShapCells(Stored):
 
 
 class Findings(Stored):
-    format_version: int = FORMAT_VERSION
     importance: dict[str, dict[str, Rank]]  # method -> feature
     shap_base: float
     shap_mean_size: dict[str, float]  # the mean absolute SHAP value, in the target's unit
@@ -82,19 +81,21 @@ class Findings(Stored):
     unfiltered_rules: RuleTable
     curves: dict[str, Curve]
     surfaces: list[Surface]  # pairs of the most important features first
-    slas: list[float]
-    risks: dict[str, list[float]]  # slice -> the share of its traffic expected to break each SLA
 
     @classmethod
-    def of(cls, model: LatencyModel, folder: Path = Path()) -> "Findings":
-        source = folder / "summaries.json"
-        if not model.summaries:
+    def of(cls, model: LatencyModel) -> "Findings":
+        """Return the findings that are attached to a model."""
+        if FINDINGS_FILE not in model.attachments:
             raise UserError(
-                f"{source} holds no summaries from the slices; "
-                "finish the run with `fedslice latency train --resume`"
+                "the model holds no summaries from the slices; train it with `train_latency`, "
+                "or finish its run by training again with `resume=True`"
             )
-        check_format_version(model.summaries.get("format_version"), FORMAT_VERSION, source)
         try:
-            return cls.model_validate(model.summaries)
+            return cls.model_validate_json(model.attachments[FINDINGS_FILE])
         except ValidationError as error:
-            raise UserError(f"{source} is damaged: {describe_invalid(error)}") from error
+            raise UserError(f"{FINDINGS_FILE} is damaged: {describe_invalid(error)}") from error
+
+    def attached_to(self, model: LatencyModel) -> LatencyModel:
+        """Return the model with these findings, which are then stored and shared with it."""
+        content = self.model_dump_json().encode()
+        return replace(model, attachments=model.attachments | {FINDINGS_FILE: content})

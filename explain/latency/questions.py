@@ -12,20 +12,13 @@ from fedslice.explain.latency import words
 from fedslice.federation.latency.model.schema import Column, Schema
 
 
-def read_number(value: float | str, name: str) -> float:
-    """A number with no unit, which may be text such as `0,5` or `1k`."""
-    return Column("value").parse(value, name)
-
-
 def read_values(
     pairs: Iterable[tuple[str, float | str]], schema: Schema, names: Sequence[str]
 ) -> dict[str, float]:
     """Numbers under the model's own spelling of each name, which must be among `names`."""
     found: dict[str, float] = {}
     for key, value in pairs:
-        name = match_column(key, names)
-        if name is None:
-            raise UserError(f"'{key[:100]}' is not one of {', '.join(names)}")
+        name = _known(key, names)
         if name in found:
             raise UserError(f"{name} is given twice")
         column = words.feature(schema, name)
@@ -34,6 +27,21 @@ def read_values(
             value = float(column.read(as_table({key: value}, "the question"))[0])
         found[name] = column.parse(value)
     return found
+
+
+def read_prices(prices: Mapping[str, float | str], names: Sequence[str]) -> dict[str, float]:
+    """Plain numbers under the model's own spelling of each name, whatever that column's unit."""
+    return {
+        _known(key, names): Column("price").parse(price, f"the price of {key}")
+        for key, price in prices.items()
+    }
+
+
+def _known(key: str, names: Sequence[str]) -> str:
+    name = match_column(str(key), names)
+    if name is None:
+        raise UserError(f"'{str(key)[:100]}' is not one of {', '.join(names)}")
+    return name
 
 
 def read_row(values: Mapping[str, float | str], schema: Schema) -> FloatArray:

@@ -18,7 +18,13 @@ def number(value: float, digits: int = 3) -> str:
     return text.rstrip("0").rstrip(".") if decimals else text
 
 
+def category(code: float, column: Column) -> str:
+    return column.categories[round(code)] if code >= 0 else "another value"
+
+
 def amount(value: float, column: Column, digits: int = 3) -> str:
+    if column.categories:
+        return category(value, column)
     if column.unit == "bytes" and abs(value) >= 1e6:
         return f"{number(value / 1e6, digits)} million bytes"
     singular = value == 1 and column.unit in ("CPUs", "bytes")
@@ -48,7 +54,7 @@ def percent(share: float) -> str:
 
 
 def with_unit(title: str, column: Column) -> str:
-    has_it = title.endswith((f"({column.unit})", f"[{column.unit}]"))
+    has_it = title.endswith((f"({column.unit})", f"[{column.unit}]", f"_{column.unit}"))
     return f"{title} ({column.unit})" if column.unit and not has_it else title
 
 
@@ -67,7 +73,10 @@ def feature(schema: Schema, name: str) -> Column:
 
 def setting(schema: Schema, values: Mapping[str, float], digits: int = 9) -> str:
     columns = [feature(schema, name) for name in values]
-    return listed(f"{each.label} at {amount(values[each.name], each, digits)}" for each in columns)
+    return listed(
+        f"{each.label}{'' if each.categories else ' at'} {amount(values[each.name], each, digits)}"
+        for each in columns
+    )
 
 
 def formula(term: Term) -> str:
@@ -76,6 +85,8 @@ def formula(term: Term) -> str:
 
 
 def _inequality(condition: Condition) -> str:
+    if condition.among is not None:
+        return f"{condition.feature} in {condition.among!r}"
     low, high = (
         bound if bound is None else np.format_float_positional(bound, trim="-")
         for bound in (condition.above, condition.at_most)
@@ -98,6 +109,8 @@ def in_words(term: Term, schema: Schema) -> str:
 
 def _bounded(condition: Condition, schema: Schema) -> str:
     column = feature(schema, condition.feature)
+    if condition.among is not None:
+        return f"{column.label} is {' or '.join(condition.among) or 'another value'}"
     sides = (("over", condition.above), ("at most", condition.at_most))
     bounds = [f"{word} {exact(bound, column)}" for word, bound in sides if bound is not None]
     return f"{column.label} {' but '.join(bounds)}"

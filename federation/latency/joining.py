@@ -6,11 +6,12 @@ from functools import partial
 
 from fedslice.common.cluster import require_resources
 from fedslice.common.errors import UserError
+from fedslice.common.progress import Notify
 from fedslice.federation.latency.data.columns import Choice, choose
 from fedslice.federation.latency.data.division import divide_file, read_slices
 from fedslice.federation.latency.data.survey import Survey, survey
 from fedslice.federation.latency.model.schema import Schema
-from fedslice.federation.latency.runtime.federation import Federation, HostedSlices, Notify
+from fedslice.federation.latency.runtime.federation import Federation, HostedSlices
 from fedslice.federation.latency.runtime.hosts import Host, HostLostError, LocalHost
 from fedslice.federation.latency.runtime.manager import Loader, SliceManagers
 from fedslice.federation.latency.sources import Data, Source
@@ -18,15 +19,31 @@ from fedslice.federation.latency.sources import Data, Source
 
 @contextmanager
 def open_federation(
-    data: Data,
-    seed: int = 0,
-    *,
-    secure: bool = True,
-    quorum: int | None = None,
-    notify: Notify | None = None,
-    in_process: bool = False,
+    data: Data, *, notify: Notify | None = None, in_process: bool = False
 ) -> Iterator[tuple[Federation, Schema]]:
-    """Slices in actors of the running Ray, which alone open the files, or else in this process."""
+    """Start the slices' managers, which alone open their tables, and agree on the columns.
+
+    Parameters
+    ----------
+    data
+        The tables, and the roles of their columns.
+    notify
+        Called with each sentence that the user should read. By default they are logged.
+    in_process
+        Host the managers in this process, and not in actors of the running Ray.
+
+    Yields
+    ------
+    federation : Federation
+        Runs tasks at the slices. `train` gives it the seed, the quorum and the other settings.
+    schema : Schema
+        The columns that were agreed on.
+
+    Raises
+    ------
+    UserError
+        If a table cannot be read, or the tables do not have the columns that are needed.
+    """
     sources = data.sources()
     with ExitStack() as stack:
         hosts = [(LocalHost(), sources)] if in_process else _start_actors(sources, data)
@@ -34,13 +51,12 @@ def open_federation(
             stack.callback(host.close)
         try:
             choice = _agree_on_columns(hosts[:1] if data.divides_one_file else hosts, data)
-            loaders = _loaders([own for _, own in hosts], data, choice.schema, seed)
-            placements = [
-                HostedSlices(host, load) for (host, _), load in zip(hosts, loaders, strict=True)
-            ]
-            federation = Federation(placements, secure=secure, quorum=quorum, notify=notify)
         except HostLostError as error:
             raise UserError(f"a slice manager was lost while it read its file: {error}") from error
+        loaders = _loaders([own for _, own in hosts], data, choice.schema)
+        hosted = [HostedSlices(host, load) for (host, _), load in zip(hosts, loaders, strict=True)]
+        across_nodes = any(source.resource for source in sources)
+        federation = Federation(hosted, across_nodes=across_nodes, notify=notify)
         _announce(choice, federation.notify)
         yield federation, choice.schema
 
@@ -70,11 +86,11 @@ def _survey_files(sources: Sequence[Source], data: Data, _: SliceManagers) -> di
     return {source.name: survey(source.read(), data) for source in sources}
 
 
-def _loaders(hosted: Sequence[list[Source]], data: Data, schema: Schema, seed: int) -> list[Loader]:
+def _loaders(hosted: Sequence[list[Source]], data: Data, schema: Schema) -> list[Loader]:
     if not data.divides_one_file:
-        return [partial(read_slices, own, data, schema, seed) for own in hosted]
+        return [partial(read_slices, own, data, schema) for own in hosted]
     return [
-        partial(divide_file, own[0], data, schema, seed, slice(start, None, len(hosted)))
+        partial(divide_file, own[0], data, schema, slice(start, None, len(hosted)))
         for start, own in enumerate(hosted)
     ]
 

@@ -1,9 +1,11 @@
 """What a slice holds, and the form of the work that it is handed."""
 
+import hashlib
 import zlib
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Generic, TypeVar, cast
+from functools import cached_property
+from typing import Generic, Literal, TypeVar, cast
 
 import numpy as np
 
@@ -26,6 +28,7 @@ class SliceData:
     test: Rows = NO_ROWS
     incomplete_rows: int = 0
     seed: int = 0
+    held_out: str = "random rows"  # how the validation and test rows were chosen
     repeats: int = 0  # how many rounds had to be run again; each changes every later draw
 
     def __post_init__(self) -> None:
@@ -34,10 +37,36 @@ class SliceData:
                 object.__setattr__(self, part, self.training.take(np.arange(0)))
 
     def random(self, key: str) -> np.random.Generator:
-        """A generator that depends only on the run's seed, the slice and the key."""
-        return np.random.default_rng(
-            [self.seed, self.repeats, zlib.crc32(self.name.encode()), zlib.crc32(key.encode())]
-        )
+        """Return a generator that is the same in every run on these rows with this seed and key.
+
+        Nobody without the rows can replay it. An orchestrator that knew which rows each batch
+        held could rebuild them from the summed gradients.
+        """
+        return np.random.default_rng([self._secret, self.repeats, zlib.crc32(key.encode())])
+
+    @cached_property
+    def _secret(self) -> int:
+        return secret_of(self.training, f"{self.seed} {self.name}")
+
+
+def secret_of(rows: Rows, purpose: str) -> int:
+    """Return a seed that only the holder of these rows can know."""
+    digest = hashlib.sha256(purpose.encode())
+    for values in (rows.features, rows.target):
+        digest.update(np.ascontiguousarray(values).data)
+    return int.from_bytes(digest.digest()[:16])
+
+
+@dataclass(frozen=True)
+class Division:
+    """How slices set rows aside for validation and tests.
+
+    `secret` is the default. Differential privacy needs `row-by-row`, in which no row affects
+    another's part. `public` is how the runs in format-1 checkpoints were divided.
+    """
+
+    seed: int = 0
+    method: Literal["secret", "row-by-row", "public"] = "secret"
 
 
 @dataclass(frozen=True)

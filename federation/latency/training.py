@@ -1,129 +1,259 @@
 """The orchestrator's plan, from the first count of rows to a finished model."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from functools import partial
-from typing import TypeVar
 
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from fedslice.common.arrays import FloatArray
 from fedslice.common.errors import UserError
-from fedslice.federation.latency.model.architecture import NETWORKS
+from fedslice.common.progress import StageProgress
+from fedslice.federation.latency.model import LatencyModel
+from fedslice.federation.latency.model.architecture import SIZING_ARCHITECTURE
 from fedslice.federation.latency.model.histograms import Histogram
-from fedslice.federation.latency.model.latency_model import Forecaster, LatencyModel
-from fedslice.federation.latency.model.occupancy import OccupancyGrid, PairGrids
-from fedslice.federation.latency.model.records import TrainingRecord
-from fedslice.federation.latency.model.regressor import Interval, Regressor
-from fedslice.federation.latency.model.schema import Schema
-from fedslice.federation.latency.model.sizing import (
-    SIZING_ARCHITECTURE,
-    SizingModel,
-    candidate_values,
-    empty_grid,
-    own_interval,
+from fedslice.federation.latency.model.records import (
+    Errors,
+    SlicePart,
+    SliceTrust,
+    TrainingRecord,
+    verdicts,
 )
-from fedslice.federation.latency.runtime.federation import Federation
+from fedslice.federation.latency.model.regressor import Adjustment, Regressor
+from fedslice.federation.latency.model.schema import Schema
+from fedslice.federation.latency.model.sizing import SizingModel
+from fedslice.federation.latency.privacy.training import train_privately
+from fedslice.federation.latency.runtime.federation import Federation, Terms
 from fedslice.federation.latency.settings import Settings
+from fedslice.federation.latency.stages import census
+from fedslice.federation.latency.stages.adjusting import fit_adjustments
 from fedslice.federation.latency.stages.calibrating import calibrate
-from fedslice.federation.latency.stages.census import RowCounts, count_rows, shared_histograms
 from fedslice.federation.latency.stages.checkpoint import Checkpoint
+from fedslice.federation.latency.stages.coverage import pair_grids, sizing_grid
 from fedslice.federation.latency.stages.errors import measure_errors
 from fedslice.federation.latency.stages.fitting import FitState, fit_rounds
-from fedslice.federation.latency.stages.screening import leave_out_wrong_units
+from fedslice.federation.latency.stages.levels import starting_levels, unit_warnings
+from fedslice.federation.latency.stages.risk import risk_curves
 from fedslice.federation.latency.stages.trust import trust_table
-from fedslice.federation.latency.strategies import STRATEGIES, Strategy, TrimmedMean
-from fedslice.federation.latency.tasks import Reply, SliceData
+from fedslice.federation.latency.strategies import Strategy
+from fedslice.federation.latency.tasks import Division
 
-Progress = Callable[[str, int, int], None]  # the stage, the work done and the work in all
-Grid = TypeVar("Grid", OccupancyGrid, PairGrids)
+MIN_TRAINING_ROWS = 5
 
-MIN_TRAINING_ROWS = 10
-
-
-@contextmanager
-def _one_blas_thread() -> Iterator[None]:
-    """The matrices are small: more threads only wait, and make results depend on their number."""
-    with threadpool_limits(1, user_api="blas"):
-        yield
+_UNTESTED = Errors(np.nan, np.nan, None, 0, np.nan)
 
 
-@_one_blas_thread()
 def train(
     federation: Federation,
     schema: Schema,
     settings: Settings,
     *,
     checkpoint: Checkpoint | None = None,
-    progress: Progress | None = None,
+    progress: StageProgress | None = None,
 ) -> LatencyModel:
-    """Train the latency model, and the sizing model if the schema names controls and a load."""
-    counts = count_rows(federation)
-    _check_rows(counts, federation)
-    histograms, target = shared_histograms(federation, len(schema.features))
-    if not settings.keep_all and leave_out_wrong_units(federation, histograms):
-        histograms, target = shared_histograms(federation, len(schema.features))
-    _report_constants(schema, histograms, federation)
+    """Train the latency model, and the sizing model if the schema names controls and a load.
 
-    run = _Run(federation, settings, checkpoint or Checkpoint(), progress or (lambda *_: None))
-    run.checkpoint.claim(
-        {
-            "columns": schema,
-            "settings": (settings.strategy, settings.network, settings.seed),
-            "slices or rows": (counts, histograms, target),
-        }
-    )
-    strategy = STRATEGIES[settings.strategy]
-    untrained = NETWORKS[settings.network].untrained(histograms, target, settings.seed)
-    regressor, state = run.fit("latency model", strategy, untrained, settings.total_rounds)
-    sizing = _train_sizing(run, schema, histograms, target) if schema.sizing_inputs else None
+    Parameters
+    ----------
+    federation, schema
+        What `open_federation` yields.
+    settings
+        How to train.
+    checkpoint
+        Where to save the state of training, and to go on from.
+    progress
+        Called with each stage's name, its work done and its work in all.
 
-    grids = _filled(federation, PairGrids.empty(histograms), range(len(histograms)))
-    forecaster = Forecaster(regressor, grids, calibrate(federation, regressor, grids))
-    errors, slice_errors = measure_errors(federation, forecaster.interval, target)
-    run.progress("each slice alone", 0, 1)
-    trust = trust_table(federation, settings, counts, histograms, slice_errors)
-    run.progress("each slice alone", 1, 1)
-    secure = federation.secure and not isinstance(strategy, TrimmedMean)
-    record = TrainingRecord(
-        settings.strategy, settings.network, state.rounds_done, settings.seed, secure, state.curve
-    )
-    return LatencyModel(
-        **vars(forecaster),
-        schema=schema,
-        histograms=histograms,
-        target_histogram=target,
-        errors=errors,
-        trust=trust,
-        training=record,
-        sizing=sizing,
-    )
+    Returns
+    -------
+    LatencyModel
+        Without the summaries that reports need, which `train_latency` adds.
+
+    Raises
+    ------
+    UserError
+        If there are too few rows or slices, or the checkpoint is another run's.
+    """
+    checkpoint, progress = checkpoint or Checkpoint(), progress or (lambda *_: None)
+    identity: tuple[object, ...] = (settings.strategy_name, settings.network, settings.seed)
+    if settings.epsilon is not None:
+        identity += (float(settings.epsilon), settings.delta, settings.fitting_rounds)
+    checkpoint.claim({"columns": schema, "settings": identity})
+    federation.agree_to(terms_of(settings, checkpoint))
+    # The matrices are small: more threads only wait, and make results depend on their number.
+    with threadpool_limits(1, user_api="blas"):
+        if settings.epsilon is not None:
+            return train_privately(federation, schema, settings, checkpoint, progress)
+        return _Run(federation, schema, settings, checkpoint, progress).train()
+
+
+def terms_of(settings: Settings, checkpoint: Checkpoint) -> Terms:
+    """Return the terms under which the slices take part in this run."""
+    division = Division(settings.seed)
+    if settings.epsilon is not None:
+        division = Division(settings.seed, "row-by-row")
+    elif checkpoint.state.from_format_1:
+        division = Division(settings.seed, "public")
+    return Terms(division, settings.secure, settings.quorum, settings.allow_few_slices)
+
+
+@dataclass(frozen=True)
+class _Census:
+    """What the first rounds find. `levels` are those of the slices that lie plainly off."""
+
+    counts: dict[str, census.RowCounts]
+    held_out: str
+    features: tuple[Histogram, ...]
+    target: Histogram
+    levels: dict[str, float]
+
+
+@dataclass(frozen=True)
+class _Fitted:
+    regressor: Regressor
+    adjustments: dict[str, Adjustment]
+    state: FitState
 
 
 @dataclass(frozen=True)
 class _Run:
     federation: Federation
+    schema: Schema
     settings: Settings
     checkpoint: Checkpoint
-    progress: Progress
+    progress: StageProgress
 
-    def fit(
-        self, name: str, strategy: Strategy, regressor: Regressor, rounds: int
-    ) -> tuple[Regressor, FitState]:
+    def train(self) -> LatencyModel:
+        federation, settings, found = self.federation, self.settings, self._take_census()
+        untrained = settings.architecture.untrained(found.features, found.target, settings.seed)
+        strategy, rounds = settings.chosen_strategy, settings.fitting_rounds
+        fitted = self._fit("latency model", strategy, untrained, rounds, found.levels)
+        sizing, sizing_adjustments = self._train_sizing(found)
+
+        grids = pair_grids(federation, found.features)
+        calibrations = calibrate(federation, fitted.regressor, grids, fitted.adjustments)
+        parts = {
+            name: SlicePart(
+                SliceTrust(name),
+                fitted.adjustments[name],
+                sizing_adjustments.get(name, Adjustment()),
+                bounds,
+            )
+            for name, bounds in calibrations.slice_bounds.items()
+        }
+        record = TrainingRecord(
+            strategy=settings.strategy_name,
+            network=settings.network,
+            rounds=fitted.state.rounds_done,
+            seed=settings.seed,
+            secure=not fitted.state.updates_seen,
+            curve=fitted.state.curve,
+            held_out=found.held_out,
+        )
+        model = LatencyModel(
+            regressor=fitted.regressor,
+            grids=grids,
+            calibration=calibrations.unadjusted,
+            slice_calibration=calibrations.adjusted,
+            schema=self.schema,
+            histograms=tuple(each.without_thin_bins() for each in found.features),
+            target_histogram=found.target.without_thin_bins(),
+            errors=_UNTESTED,
+            training=record,
+            sizing=sizing,
+            slices_differ=any(part.adjustment.is_notable for part in parts.values()),
+            slices=parts,
+        )
+        return self._tested(model, found)
+
+    def _take_census(self) -> _Census:
+        federation, is_format_1 = self.federation, self.checkpoint.state.from_format_1
+        counts, held_out = census.count_rows(federation)
+        _check_rows(counts, federation)
+        features = census.feature_histograms(federation, len(self.schema.features))
+        if not is_format_1:  # whose networks were laid out on the thin bins too
+            features = tuple(each.without_thin_bins() for each in features)
+        levels = {} if is_format_1 else starting_levels(federation, features)
+        target = census.target_histogram(federation, levels)
+        if not is_format_1:
+            target = target.without_thin_bins()
+        self.checkpoint.claim({"slices or rows": (counts, features, target)})
+
+        for column, histogram in zip(self.schema.features, features, strict=True):
+            if histogram.constant:
+                federation.notify(f"'{column.name}' is constant, so the model ignores it.")
+        if not self.settings.keep_all:
+            for sentence in unit_warnings(levels):
+                federation.notify(sentence)
+        return _Census(counts, held_out, features, target, levels)
+
+    def _fit(
+        self,
+        name: str,
+        strategy: Strategy,
+        regressor: Regressor,
+        rounds: int,
+        levels: Mapping[str, float],
+    ) -> _Fitted:
         """Whatever ends the rounds, be it Ctrl-C or a lost quorum, the last whole one is saved."""
-        state = start = self.checkpoint.get(name) or FitState.start(regressor)
+        state = start = self.checkpoint.get(name) or FitState.start(regressor, levels)
         try:
             for state in fit_rounds(self.federation, strategy, regressor, rounds, start):
                 self.checkpoint.record(name, state)
                 self.progress(name, state.rounds_done, rounds)
         finally:
-            self.checkpoint.save()
-        return regressor.with_weights(state.best_weights), state
+            if state is not start:
+                self.checkpoint.save()
+        regressor = regressor.with_weights(state.best_weights)
+        return _Fitted(regressor, fit_adjustments(self.federation, regressor, state.levels), state)
+
+    def _train_sizing(self, found: _Census) -> tuple[SizingModel | None, dict[str, Adjustment]]:
+        schema, settings = self.schema, self.settings
+        if not schema.sizing_inputs:
+            return None, {}
+        columns = [schema.feature_names.index(name) for name in schema.sizing_inputs]
+        own = [found.features[column] for column in columns]
+        directions = [-1] * len(schema.controls) + [1]
+        untrained = SIZING_ARCHITECTURE.untrained(own, found.target, settings.seed, directions)
+        # The slices' rows hold every feature, so while it trains the network picks its own.
+        picking = replace(untrained.encoding, feature=np.take(columns, untrained.encoding.feature))
+        strategy = settings.chosen_strategy.for_sizing()
+        rounds = max(1, settings.rounds_under(strategy) // 2)
+        start = replace(untrained, encoding=picking)
+        fitted = self._fit("sizing model", strategy, start, rounds, found.levels)
+
+        errors, _ = measure_errors(
+            self.federation,
+            lambda name: fitted.regressor.adjusted(fitted.adjustments[name]).interval,
+            found.target,
+        )
+        grid, candidates = sizing_grid(self.federation, found.features, columns)
+        regressor = untrained.with_weights(fitted.regressor.weights)
+        sizing = SizingModel(schema.sizing_inputs, regressor, grid, candidates, errors)
+        return sizing, fitted.adjustments
+
+    def _tested(self, model: LatencyModel, found: _Census) -> LatencyModel:
+        """Return the model with its errors, and with each slice's trust and risk."""
+        federation = self.federation
+        errors, slice_errors = measure_errors(
+            federation, lambda name: model.forecaster(name).interval, found.target
+        )
+        risks = risk_curves(federation, model, found.levels)
+        self.progress("each slice alone", 0, 1)
+        trust = trust_table(federation, self.settings, found.counts, found.features, slice_errors)
+        self.progress("each slice alone", 1, 1)
+        for sentence in verdicts(errors, trust):
+            federation.notify(sentence)
+
+        slices = {}
+        for each in trust:
+            part = model.slices.get(each.name, SlicePart(each))
+            slices[each.name] = replace(part, trust=each, risk=risks.get(each.name))
+        secure = model.training.secure and federation.hides_each_slice
+        record = replace(model.training, secure=secure)
+        return replace(model, errors=errors, slices=slices, training=record)
 
 
-def _check_rows(counts: Mapping[str, RowCounts], federation: Federation) -> None:
+def _check_rows(counts: Mapping[str, census.RowCounts], federation: Federation) -> None:
     for name, rows in counts.items():
         if rows.incomplete:
             federation.notify(
@@ -136,47 +266,3 @@ def _check_rows(counts: Mapping[str, RowCounts], federation: Federation) -> None
             f"{sum(rows.complete for rows in counts.values())} complete rows in {len(counts)} "
             "slices are too few to train, validate and test on; give more rows, or fewer slices"
         )
-
-
-def _report_constants(
-    schema: Schema, histograms: Sequence[Histogram], federation: Federation
-) -> None:
-    for feature, histogram in zip(schema.features, histograms, strict=True):
-        if histogram.constant:
-            federation.notify(f"'{feature.name}' is constant, so the model ignores it.")
-
-
-def _train_sizing(
-    run: _Run, schema: Schema, histograms: Sequence[Histogram], target: Histogram
-) -> SizingModel:
-    columns = [schema.feature_names.index(name) for name in schema.sizing_inputs]
-    own = [histograms[column] for column in columns]
-    directions = [-1] * len(schema.controls) + [1]
-    untrained = SIZING_ARCHITECTURE.untrained(own, target, run.settings.seed, directions)
-    # The slices' rows hold every feature, so while it trains the network picks its own from them.
-    picking = replace(untrained.encoding, feature=np.take(columns, untrained.encoding.feature))
-    strategy = STRATEGIES[run.settings.strategy]
-    fitted, _ = run.fit(
-        "sizing model",
-        strategy if isinstance(strategy, TrimmedMean) else STRATEGIES["summed"],
-        replace(untrained, encoding=picking),
-        max(1, run.settings.gradient_rounds // 2),
-    )
-    errors, _ = measure_errors(run.federation, partial(_sizing_interval, fitted), target)
-    grid = _filled(run.federation, empty_grid(own), columns)
-    candidates = tuple(map(candidate_values, own, grid.edges))
-    regressor = untrained.with_weights(fitted.weights)
-    return SizingModel(schema.sizing_inputs, regressor, grid, candidates, errors)
-
-
-def _sizing_interval(regressor: Regressor, features: FloatArray, _: str) -> Interval:
-    return own_interval(regressor, features)
-
-
-def _filled(federation: Federation, grid: Grid, columns: Sequence[int]) -> Grid:
-    return grid.filled(federation.run(partial(_tally, grid, list(columns))).totals["counts"])
-
-
-def _tally(grid: OccupancyGrid | PairGrids, columns: list[int], data: SliceData) -> Reply[None]:
-    parts = data.training, data.validation, data.test
-    return Reply({"counts": grid.tally(np.vstack([rows.features[:, columns] for rows in parts]))})

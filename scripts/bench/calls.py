@@ -18,7 +18,6 @@ from fedslice.explain.console.server import open_server
 from fedslice.explain.latency.advice import advise
 from fedslice.explain.latency.explainer import Explainer
 from fedslice.explain.latency.methods.pdp import partial_dependence
-from fedslice.federation.latency.settings import Settings
 from fedslice.federation.latency.synthetic import write_synthetic_amf
 from fedslice.policies.assessment import evaluate_policy, prepare_scenario
 from fedslice.scripts.bench.latency import synthetic_data
@@ -32,7 +31,7 @@ Listing = dict[str, tuple[Sized, *tuple[int, ...]]]
 def time_calls(repeats: int) -> Iterator[Call]:
     with TemporaryDirectory() as name, synthetic_data() as data:
         folder = Path(name)
-        train_latency(data, folder, Settings(rounds=200))
+        train_latency(data.files, preset=data.preset, slices=data.slices, rounds=200, out=folder)
         explainer = Explainer.load(folder)
         with _serving(folder) as url:
             listed = _access() | _latency(explainer, folder) | _endpoints(explainer, url)
@@ -81,7 +80,7 @@ def _latency(explainer: Explainer, folder: Path) -> Listing:
         return lambda: model.schema.feature_array(read_table(folder / "rows.csv"))
 
     risk = partial(model.violation_probability, sla=9)
-    dependence = partial(partial_dependence, model, grids=grids)
+    dependence = partial(partial_dependence, model.regressor, grids=grids)
     return {
         "Explainer.load": (lambda _: partial(Explainer.load, folder), 1),
         "read_table and feature_array, {} rows": (reading, 30_000, 300_000),

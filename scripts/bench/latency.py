@@ -46,7 +46,7 @@ def fedavg(repeats: int, peers: Path) -> list[Race]:
             federation, STRATEGIES["fedavg"], regressor, MAX_ROUNDS, FitState.start(regressor)
         )
         (ours,) = rates_in_turn([lambda: bool(next(rounds))], repeats)
-        rows = sum(counts.training for counts in count_rows(federation).values()) // _SLICES
+        rows = sum(counts.training for counts in count_rows(federation)[0].values()) // _SLICES
     requirements = ["flwr[simulation]==1.42.*", "torch==2.13.0"]
     theirs = peer_rates("flower", requirements, peers, repeats, _SLICES, rows)
     return [Race("FedAvg round", "rounds per second", "Flower", ours, theirs)]
@@ -60,7 +60,7 @@ def explaining(repeats: int) -> list[Race]:
     with synthetic_data() as data, open_federation(data, in_process=True) as (federation, schema):
         model = train(federation, schema, Settings(rounds=100))
     rows, background = model.background(_EXPLAINED_ROWS, seed=1), model.background(100)
-    exact = shap.explainers.Exact(model.predict, background)
+    exact = shap.explainers.Exact(model.regressor.predict, background)
     grids = {column: np.linspace(*model.histograms[column].span, _GRID_POINTS) for column in (4, 0)}
 
     class Wrapped(RegressorMixin, BaseEstimator):  # type: ignore[misc]
@@ -69,7 +69,7 @@ def explaining(repeats: int) -> list[Race]:
             return self
 
         def predict(self, features: FloatArray) -> FloatArray:
-            return model.predict(features)
+            return model.regressor.predict(features)
 
     def their_dependence() -> FloatArray:
         found = inspection.partial_dependence(
@@ -78,11 +78,11 @@ def explaining(repeats: int) -> list[Race]:
         return np.asarray(found["average"][0])
 
     works = [
-        lambda: len(contributions(model, rows, background).values),
+        lambda: len(contributions(model.regressor, rows, background).values),
         lambda: len(exact(rows, silent=True).values),
-        lambda: len(contributions(model, rows[:1], background).values),
+        lambda: len(contributions(model.regressor, rows[:1], background).values),
         lambda: len(exact(rows[:1], silent=True).values),
-        lambda: partial_dependence(model, rows, grids).size,
+        lambda: partial_dependence(model.regressor, rows, grids).size,
         lambda: their_dependence().size,
     ]
     our_shap, their_shap, our_row, their_row, our_pdp, their_pdp = rates_in_turn(works, repeats)

@@ -21,6 +21,9 @@ from fedslice.scripts.cli.terminal import (
 )
 
 Model = Annotated[Path, typer.Argument(help="A folder written by `fedslice latency train`.")]
+SliceName = Annotated[
+    str | None, typer.Option("--slice", metavar="NAME", help="Answer for this slice.")
+]
 SYNTHETIC = "The model was trained on synthetic data."
 
 
@@ -28,6 +31,7 @@ def explain(
     model: Model,
     out: Annotated[Path, typer.Option(help="The folder for report.html and explanations.json.")],
     file: Annotated[Path | None, typer.Argument(help="Rows to explain one by one.")] = None,
+    slice_name: SliceName = None,
     seed: Seed = 0,
     force: Force = False,
     as_json: AsJson = False,
@@ -37,7 +41,9 @@ def explain(
     from fedslice.explain.latency.report.writing import write_report
 
     with progress_bar("Explaining rows") if file else nullcontext() as progress:
-        report = write_report(model, out, rows_file=file, seed=seed, force=force, progress=progress)
+        report = write_report(
+            model, out, rows=file, slice_name=slice_name, seed=seed, force=force, progress=progress
+        )
     if report.incomplete_rows:
         messages.print(f"Rows left unexplained because a cell is empty: {report.incomplete_rows}")
     if as_json:
@@ -62,7 +68,7 @@ def advise(
             "Repeatable.",
         ),
     ],
-    sla: Annotated[float, typer.Option(help="The most that the upper latency may be.")],
+    sla: Annotated[str, typer.Option(metavar="X", help="The most that the upper latency may be.")],
     price: Annotated[
         list[str] | None,
         typer.Option(
@@ -71,6 +77,7 @@ def advise(
             "largest measured value costs 1.",
         ),
     ] = None,
+    slice_name: SliceName = None,
     as_json: AsJson = False,
 ) -> None:
     """Find the cheapest limits that meet an SLA at a load, or the most load that limits bear."""
@@ -78,7 +85,9 @@ def advise(
     from fedslice.federation.latency.model import load_model
 
     trained = load_model(model)
-    answer = advice.advise(trained, _pairs(given, "--given"), sla, _pairs(price or [], "--price"))
+    answer = advice.advise(
+        trained, _pairs(given, "--given"), sla, _pairs(price or [], "--price"), slice_name
+    )
     if as_json:
         print_json(asdict(answer) | {"synthetic": trained.synthetic})
     else:

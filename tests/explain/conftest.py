@@ -1,7 +1,7 @@
 import itertools
 import os
 import shutil
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -14,7 +14,6 @@ from fedslice.explain.latency.explainer import Explainer
 from fedslice.explain.latency.summaries import summarise
 from fedslice.explain.latency.words import formula
 from fedslice.federation.latency.joining import open_federation
-from fedslice.federation.latency.model import save_model
 from fedslice.federation.latency.settings import Settings
 from fedslice.federation.latency.sources import Data
 from fedslice.federation.latency.synthetic import write_synthetic_amf
@@ -55,9 +54,9 @@ def train_model(tmp_path_factory):
 
     def run(data, name="model", **settings):
         folder = tmp_path_factory.mktemp("explain") / name
-        with open_federation(data, seed=0, in_process=True) as (federation, schema):
+        with open_federation(data, in_process=True) as (federation, schema):
             model = train(federation, schema, Settings(**settings))
-            save_model(replace(model, summaries=summarise(model, federation)), folder)
+            summarise(model, federation).save(folder)
             slices = federation.run(lambda data: Reply(open=data)).open
         return Trained(folder, Explainer.load(folder), list(slices.values()))
 

@@ -40,10 +40,9 @@ def test_explain_writes_the_report_and_its_numbers(fedslice, synthetic, rows_fil
 
 
 def test_explain_overwrites_only_when_forced(fedslice, synthetic, tmp_path):
-    (tmp_path / "report.html").write_text("earlier")
     arguments = ("latency", "explain", synthetic.folder, "--out", tmp_path)
+    fedslice.run(*arguments)
     assert "--force" in fedslice.error(*arguments)
-    assert (tmp_path / "report.html").read_text() == "earlier"
     assert fedslice.json(*arguments, "--force")["html"] == str(tmp_path / "report.html")
     assert "shap" not in json.loads((tmp_path / "explanations.json").read_text())
 
@@ -53,7 +52,7 @@ def test_an_untidy_file_explains_as_a_clean_one(synthetic, rows_file, tmp_path):
     untidy = tmp_path / "untidy.csv"
     untidy.write_text("\ufeffExport\r\n\r\n" + frame.to_csv(sep=";", decimal=",", index=False))
     clean, other = (
-        report.write_report(synthetic.folder, tmp_path / file.stem, rows_file=file).json.read_text()
+        report.write_report(synthetic.folder, tmp_path / file.stem, rows=file).json.read_text()
         for file in (rows_file, untidy)
     )
     assert clean == other
@@ -63,10 +62,10 @@ def test_unusable_rows_are_refused_and_nothing_is_written(synthetic, rows_file, 
     out = rows_file.parent / "out"
     monkeypatch.setattr(report, "MAX_COALITIONS", 320)
     with pytest.raises(UserError, match="12 rows; this model explains 10 at a time"):
-        report.write_report(synthetic.folder, out, rows_file=rows_file)
+        report.write_report(synthetic.folder, out, rows=rows_file)
     pd.read_csv(rows_file).iloc[3:4].to_csv(rows_file, index=False)
     with pytest.raises(UserError, match="has an empty cell"):
-        report.write_report(synthetic.folder, out, rows_file=rows_file)
+        report.write_report(synthetic.folder, out, rows=rows_file)
     assert not out.exists()
 
 

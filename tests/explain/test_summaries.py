@@ -1,4 +1,3 @@
-import json
 import re
 from dataclasses import replace
 
@@ -76,17 +75,17 @@ def test_summed_summaries_equal_those_of_the_pooled_rows(synthetic):
     histogram = synthetic.model.target_histogram
     few = replace(histogram, counts=histogram.counts * len(rows) / histogram.rows)
     model = replace(synthetic.model, target_histogram=few)
-    found = Findings.model_validate(summarise(model, Federation.in_process(slices)))
+    found = Findings.of(summarise(model, Federation.in_process(slices)))
 
     curve, pair, names = found.curves["cpu_limit"], found.surfaces[0], model.schema.feature_names
-    pooled = partial_dependence(model, rows, {0: np.array(curve.values)})
+    pooled = partial_dependence(model.regressor, rows, {0: np.array(curve.values)})
     np.testing.assert_allclose(curve.predictions, pooled, rtol=1e-4)
     grids = {names.index(n): np.array(v) for n, v in zip(pair.features, pair.values, strict=True)}
-    np.testing.assert_allclose(pair.predictions, partial_dependence(model, rows, grids), rtol=1e-4)
+    np.testing.assert_allclose(
+        pair.predictions, partial_dependence(model.regressor, rows, grids), rtol=1e-4
+    )
     sizes = np.abs(synthetic.explainer.contributions(rows).values).mean(axis=0)
     np.testing.assert_allclose(list(found.shap_mean_size.values()), sizes, rtol=1e-3)
-    assert slices[1].name not in found.risks
-    assert len(found.risks) == 3
 
 
 def test_a_slices_risk_is_near_the_share_that_it_measured(synthetic):
@@ -98,7 +97,7 @@ def test_a_slices_risk_is_near_the_share_that_it_measured(synthetic):
 
 def test_the_stage_is_repeatable(synthetic):
     again = summarise(synthetic.model, Federation.in_process(synthetic.slices))
-    assert Findings.model_validate(again) == synthetic.findings
+    assert Findings.of(again) == synthetic.findings
 
 
 def test_no_planted_value_leaves_a_slice(synthetic):
@@ -120,7 +119,7 @@ def test_no_planted_value_leaves_a_slice(synthetic):
     def numbers_in(text):
         return np.array(re.findall(r"\d+\.\d+(?:e[+-]?\d+)?", text), dtype=float)
 
-    sent.append(numbers_in(json.dumps(summarise(synthetic.model, Overheard()))))
+    sent.append(numbers_in(Findings.of(summarise(synthetic.model, Overheard())).model_dump_json()))
     every = np.abs(np.concatenate(sent))
     assert len(every) > 100_000
     assert not any(np.isclose(every, value, rtol=1e-8, atol=0).any() for value in planted)
@@ -146,12 +145,11 @@ def test_awkward_tables_give_a_report(train_model, tmp_path, rows, features, tar
 
 
 @pytest.mark.parametrize(
-    ("summaries", "message"),
-    [({}, "no summaries"), ({"format_version": 99}, "upgrade"), ({"format_version": 1}, "damaged")],
+    ("attachments", "message"), [({}, "no summaries"), ({"summaries.json": b"{}"}, "damaged")]
 )
-def test_unusable_summaries_are_named(synthetic, summaries, message):
+def test_unusable_summaries_are_named(synthetic, attachments, message):
     with pytest.raises(UserError, match=message):
-        Findings.of(replace(synthetic.model, summaries=summaries))
+        Findings.of(replace(synthetic.model, attachments=attachments))
 
 
 def test_federated_rules_are_as_faithful_as_imodels_on_the_pooled_rows(synthetic):

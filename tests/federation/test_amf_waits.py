@@ -7,7 +7,7 @@ from fedslice.envs.randomness import Purpose, episodes_for
 from fedslice.envs.simulator import Simulator
 from fedslice.federation.amf_waits import with_predicted_waits
 from fedslice.federation.latency.joining import open_federation
-from fedslice.federation.latency.model import load_model, save_model
+from fedslice.federation.latency.model import load_model
 from fedslice.federation.latency.settings import Settings
 from fedslice.federation.latency.sources import Data
 from fedslice.federation.latency.synthetic import write_synthetic_amf
@@ -19,9 +19,9 @@ def model_folder(tmp_path_factory):
     folder = tmp_path_factory.mktemp("amf")
     write_synthetic_amf(folder / "amf.csv", rows=12_000)
     with open_federation(
-        Data((folder / "amf.csv",), preset="amf", slices=2), 0, in_process=True
+        Data((folder / "amf.csv",), preset="amf", slices=2), in_process=True
     ) as opened:
-        save_model(train(*opened, Settings(rounds=300)), folder / "model")
+        train(*opened, Settings(rounds=300)).save(folder / "model")
     return folder / "model"
 
 

@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from fedslice.common.storage import claim_folder
+from fedslice.common.folders import claim_folder
 from fedslice.federation.latency.joining import open_federation
 from fedslice.federation.latency.model import load_model
 from fedslice.federation.latency.settings import Settings
@@ -43,9 +43,11 @@ def test_train_reports_its_errors_overall_and_for_each_slice(trained):
     assert result["r2"] > 0.95
     assert list(result["slices"]) == ["slice-1", "slice-2", "slice-3"]
     slices = result["slices"].values()
-    assert result["mae"] == pytest.approx(np.mean([each["mae"] for each in slices]))
-    assert result["rmse"] ** 2 == pytest.approx(np.mean([each["rmse"] ** 2 for each in slices]))
-    assert load_model(folder).summaries
+    terms = [(each["mae"], each["rmse"] ** 2) for each in slices]
+    means = np.average(terms, axis=0, weights=[each["test_rows"] for each in slices])
+    assert [result["mae"], result["rmse"] ** 2] == pytest.approx(means)
+    assert result["total_rounds"] > 400 + 200
+    assert load_model(folder).attachments
 
 
 def test_predict_needs_only_the_folder_and_keeps_every_row(fedslice, trained, tmp_path):
@@ -60,7 +62,7 @@ def test_predict_needs_only_the_folder_and_keeps_every_row(fedslice, trained, tm
     assert not {"ray", "torch"} & {line.rpartition("|")[2].strip() for line in said.splitlines()}
 
     out = pd.read_csv(tmp_path / "out.csv")
-    added = ["prediction", "lower", "upper", "in_range", "violation_probability"]
+    added = ["prediction", "lower", "upper", "in_range", "violation_probability", "out_of_range"]
     assert list(out) == [*rows, *added]
     assert out["n"].tolist() == rows["n"].tolist()
     assert set(out["note"]) == {"'=cmd()"}
@@ -82,7 +84,7 @@ def test_mistakes_get_one_message_and_cost_nothing(fedslice, table, trained, tmp
         (("train", table, "--preset", "amf", "--strategy", "x", "--out", out), "choose from"),
         (("train", table, "--preset", "amf", "--address", "x", "--out", out), "HOST:PORT"),
         (("train", table, "--target", "delay", "--out", folder, "--force"), "no column 'delay'"),
-        (("predict", tmp_path, table, "--out", out), "not a trained latency model"),
+        (("predict", tmp_path, table, "--out", out), "not a fedslice latency model"),
         (("predict", folder, table, "--sla", "nan", "--out", out), "--sla"),
     ]:
         assert message in fedslice.error("latency", *arguments)

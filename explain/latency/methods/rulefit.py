@@ -15,7 +15,7 @@ from fedslice.common.arrays import BoolArray, FloatArray
 from fedslice.explain.latency.methods.rules import MIN_ROWS_PER_RULE, Rule
 
 MAX_RULES = 20
-MAX_OVERLAP = 0.7  # of two rules: rows under both, over rows under either
+MAX_OVERLAP = 0.6  # of two rules: rows under both, over rows under either
 MAX_CORRELATION = 0.85  # which also catches a rule and its near opposite
 MIN_GAIN = 5e-4  # of the outcome's variance, for a rule to earn its place
 BREVITY = 0.85  # each further bound must raise a rule's gain by more than this takes off
@@ -67,13 +67,6 @@ class Moments:
         either = np.add.outer(np.diag(both), np.diag(both)) - both
         correlation = self.correlation[self.features : -1, self.features : -1]
         return (both > MAX_OVERLAP * either) | (np.abs(correlation) > MAX_CORRELATION)
-
-    def fidelity(self, coefficients: FloatArray) -> float | None:
-        """R squared of a fit against the outcome, where that varies at all."""
-        if self.rows < 2 or self.deviations[-1] <= 1e-6:
-            return None
-        error = np.append(coefficients, -1)
-        return float(1 - error @ self.products @ error / self.rows / self.covariance[-1, -1])
 
 
 def ridge(moments: Moments) -> FloatArray:

@@ -1,20 +1,18 @@
 """SHAP: each feature's share of the gap between a prediction and the mean prediction."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from fedslice.common.arrays import BoolArray, FloatArray
+from fedslice.common.progress import Progress
 from fedslice.common.shapley import coalitions, shapley_values
 from fedslice.explain.latency.methods.marginal import Embedded, Separable, marginal_means
 
 if TYPE_CHECKING:
     import shap
-
-Progress = Callable[[int, int], None]  # given the work done and the work in all
 
 MAX_EXACT_FEATURES = 8
 SAMPLED_COALITIONS = 2**MAX_EXACT_FEATURES
@@ -25,17 +23,24 @@ _FEW_ROWS = 3  # for which finding the distinct mixes takes longer than evaluati
 
 @dataclass(frozen=True)
 class Contributions:
-    """`base + values.sum(axis=1)` is each row's prediction."""
+    """`base + values.sum(axis=1)` is each row's prediction.
+
+    For rows of slices that differ, `slice_values` is added too: how far the average of each row's
+    slice lies above `base`.
+    """
 
     rows: FloatArray  # (rows, features)
     base: float
     values: FloatArray  # (rows, features); NaN throughout a row that has an empty cell
+    slice_values: FloatArray | None = None
 
     def as_explanation(self, feature_names: Sequence[str]) -> "shap.Explanation":
         """The same numbers for `shap.plots`. Importing shap takes seconds, so it waits till now."""
         import shap
 
         bases = np.full(len(self.rows), self.base)
+        if self.slice_values is not None:
+            bases += self.slice_values
         return shap.Explanation(self.values, bases, self.rows, feature_names=list(feature_names))
 
 
@@ -53,7 +58,7 @@ def contributions(
     seed: int = 0,
     progress: Progress | None = None,
 ) -> Contributions:
-    """Interventional Shapley values: exact for few features, by shap's own sampler for more."""
+    """Interventional Shapley values: exact for few features, and sampled for more."""
     if not np.isfinite(background).all():
         raise ValueError("the background has empty cells, which would spoil every value")
     values = np.full(rows.shape, np.nan)
@@ -81,17 +86,19 @@ def _enumerated(model: Separable, rows: FloatArray, background: FloatArray) -> F
 
 
 def _sampled(model: Separable, rows: FloatArray, background: FloatArray, seed: int) -> FloatArray:
-    import shap
+    """Average each feature's marginal contribution over random orders and their reverses.
 
+    All rows take the same orders, so that a row has the same values whichever rows come with it.
+    """
     features, others = rows.shape[1], model.embed(background)
+    pairs = coalitions_per_row(features) // (2 * features + 1)
+    places = np.random.default_rng(seed).random((pairs, features)).argsort(axis=1)
+    places = np.concatenate([places, features - 1 - places])  # of each feature, in each order
+    joined = places[:, None, :] < np.arange(features + 1)[:, None]
     values = np.empty(rows.shape)
     for index, own in enumerate(model.embed(rows)):
-        # shap plays the game on switches, one per feature. Seeding it for each row gives a
-        # row the same values whichever rows come with it.
-        worth = partial(_worth, model, own, others)
-        sampler = shap.PermutationExplainer(worth, np.zeros((1, features)), seed=seed)
-        game = sampler(np.ones((1, features)), max_evals=coalitions_per_row(features), silent=True)
-        values[index] = game.values[0]
+        worth = _worth(model, own, others, joined.reshape(-1, features)).reshape(len(places), -1)
+        values[index] = np.take_along_axis(np.diff(worth), places, axis=1).mean(axis=0)
     return values
 
 

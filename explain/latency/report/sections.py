@@ -5,6 +5,7 @@ from fedslice.explain.latency.explainer import Explainer
 from fedslice.explain.latency.findings import METHODS
 from fedslice.explain.latency.ranking import standings
 from fedslice.explain.latency.report.figures import one_row, overall, sla
+from fedslice.federation.latency.model.records import verdicts
 
 TOLERATED_RISK = 0.05  # the same as advice on the 0.95 quantile allows
 
@@ -18,6 +19,7 @@ def section_context(explainer: Explainer) -> dict[str, object]:
         "target": explainer.model.schema.target,
         "synthetic": explainer.model.synthetic,
         "standings": standings(explainer.findings),
+        "verdicts": verdicts(explainer.model.errors, explainer.model.trust),
         "methods": METHODS,
         "tolerated_risk": TOLERATED_RISK,
         "words": words,

@@ -7,21 +7,26 @@ from typing import Any
 
 import numpy as np
 
+from fedslice.common.arguments import as_path
 from fedslice.common.arrays import FloatArray
 from fedslice.common.errors import UserError
-from fedslice.common.storage import atomic_path, refuse_overwrite
-from fedslice.common.tables import read_table
+from fedslice.common.folders import FolderFormat
+from fedslice.common.progress import Progress
+from fedslice.common.tables import Table, TableLike, as_table
 from fedslice.explain.latency import words
 from fedslice.explain.latency.explainer import Explainer, RowExplanation
 from fedslice.explain.latency.findings import RuleTable
-from fedslice.explain.latency.methods.shap_values import Contributions, Progress, coalitions_per_row
+from fedslice.explain.latency.methods.shap_values import Contributions, coalitions_per_row
 from fedslice.explain.latency.report.sections import section_context
 from fedslice.explain.web.render import asset, render
+from fedslice.federation.latency.model import LatencyModel
+from fedslice.federation.latency.model.latency_model import SlicedRows
 from fedslice.federation.latency.model.schema import Schema
 
 FORMAT_VERSION = 1
 MAX_COALITIONS = 32_000_000  # a million rows of five features
 SHOWN_ROWS = 8
+_REPORT_FORMAT = FolderFormat("latency-report", usual_files=("report.html", "explanations.json"))
 
 
 @dataclass(frozen=True)
@@ -35,60 +40,93 @@ class Report:
 
 
 def write_report(
-    model_folder: Path,
-    out: Path,
+    model: LatencyModel | str | Path,
+    out: str | Path,
     *,
-    rows_file: Path | None = None,
+    rows: "TableLike | None" = None,
+    slice_name: str | None = None,
     seed: int = 0,
     force: bool = False,
     progress: Progress | None = None,
 ) -> Report:
-    """Explain a model from its folder, and each row of `rows_file` if there is one."""
-    explainer = Explainer.load(model_folder, seed)
-    html_path, json_path = out / "report.html", out / "explanations.json"
-    for path in (html_path, json_path):
-        refuse_overwrite(path, force=force)
+    """Write `report.html` and `explanations.json` for a latency model.
+
+    Parameters
+    ----------
+    model
+        A model, or its folder.
+    out
+        The folder to write to.
+    rows
+        A DataFrame or a path, each of whose rows is explained too.
+    slice_name
+        The slice to explain those rows for. By default each row's own.
+    seed
+        As for `Explainer`.
+    force
+        Replace an earlier report.
+    progress
+        Called with the rows done and the rows in all.
+
+    Returns
+    -------
+    Report
+        The two paths, and each feature's importance.
+
+    Raises
+    ------
+    UserError
+        If the model or the rows cannot be read, or `out` already holds a report.
+    """
+    if isinstance(model, LatencyModel):
+        explainer, title = Explainer(model, seed), model.schema.target.name
+    else:
+        explainer, title = Explainer.load(model, seed), as_path("model", model).resolve().name
+    out = as_path("out", out)
+    html_path, json_path = (out / name for name in _REPORT_FORMAT.usual_files)
+    _REPORT_FORMAT.refuse_strangers(out)
+    if _REPORT_FORMAT.own_files(out) and not force:
+        raise UserError(f"{html_path} already exists; choose another folder, or add `force=True`")
 
     content = global_explanations(explainer)
     supplied, incomplete = None, 0
-    if rows_file is None:
-        examples = {"A made-up example": explainer.explain_row(explainer.example_row)}
+    if rows is None:
+        examples = {"A made-up example": explainer.explain_row(explainer.example_row, slice_name)}
     else:
-        supplied, examples = _explain_file(explainer, rows_file, progress)
+        table = as_table(rows)
+        sliced = explainer.model.read(table, slice_name)
+        examples = _examples(explainer, table, sliced)
+        supplied = explainer.contributions(sliced, progress)
         incomplete = int(np.isnan(supplied.values[:, 0]).sum())
-        content["shap"] = _shap_json(explainer, supplied)
+        content["shap"] = shap_json(explainer, supplied, sliced)
     page = render(
         "report.html",
         **section_context(explainer),
-        title=model_folder.resolve().name,
+        title=title,
         sla=explainer.usual_sla,
         supplied=supplied,
         incomplete=incomplete,
         examples=examples,
         asset=asset,
     )
-    with atomic_path(html_path) as html_draft, atomic_path(json_path) as json_draft:
-        html_draft.write_text(page, encoding="utf-8")
-        json_draft.write_text(json.dumps(content, allow_nan=False), encoding="utf-8")
+    files = {html_path.name: page, json_path.name: json.dumps(content, allow_nan=False)}
+    _REPORT_FORMAT.write(out, {name: text.encode() for name, text in files.items()})
     fidelity, synthetic = explainer.findings.rules.fidelity, explainer.model.synthetic
     return Report(html_path, json_path, content["importance"], fidelity, synthetic, incomplete)
 
 
-def _explain_file(
-    explainer: Explainer, path: Path, progress: Progress | None
-) -> tuple[Contributions, dict[str, RowExplanation]]:
-    """SHAP for every row, and the whole explanation for a few from the slowest to the fastest."""
-    table, schema = read_table(path), explainer.model.schema
-    if len(table) > (most := MAX_COALITIONS // coalitions_per_row(len(schema.features))):
-        raise UserError(f"{path} has {len(table):,} rows; this model explains {most:,} at a time")
-    rows = schema.feature_array(table)
-    complete = np.flatnonzero(np.isfinite(rows).all(axis=1))
+def _examples(explainer: Explainer, table: Table, sliced: SlicedRows) -> dict[str, RowExplanation]:
+    """Return the whole explanation of a few rows, from the slowest to the fastest."""
+    if len(table) > (most := MAX_COALITIONS // coalitions_per_row(sliced.features.shape[1])):
+        raise UserError(
+            f"{table.source} has {len(table):,} rows; this model explains {most:,} at a time"
+        )
+    complete = np.flatnonzero(np.isfinite(sliced.features).all(axis=1))
     if len(complete) == 0:
-        raise UserError(f"every row of {path} has an empty cell, so none can be explained")
-    slowest_first = complete[np.argsort(-explainer.model.predict(rows[complete]), kind="stable")]
+        raise UserError(f"every row of {table.source} has an empty cell, so none can be explained")
+    slowest_first = complete[np.argsort(-explainer.model.predict(sliced)[complete], kind="stable")]
     shown = slowest_first[np.linspace(0, len(complete) - 1, SHOWN_ROWS).round().astype(int)]
-    examples = {f"Row {table.frame.index[i]}": explainer.explain_row(rows[i]) for i in shown}
-    return explainer.contributions(rows, progress), examples
+    return {f"Row {table.frame.index[at]}": explainer.explain_row(sliced.row(at)) for at in shown}
 
 
 def global_explanations(explainer: Explainer) -> dict[str, Any]:
@@ -106,6 +144,7 @@ def global_explanations(explainer: Explainer) -> dict[str, Any]:
         "synthetic": explainer.model.synthetic,
         "target": schema.target.name,
         "unit": schema.target.unit,
+        "categories": {each.name: each.categories for each in schema.features if each.categories},
         "importance": by_method("share"),
         "rank": by_method("rank"),
         "rank_certainty": by_method("certainty"),
@@ -126,17 +165,26 @@ def _rules_json(table: RuleTable, schema: Schema) -> list[dict[str, Any]]:
     ]
 
 
-def _shap_json(explainer: Explainer, found: Contributions) -> dict[str, Any]:
-    """Rows keep their order. One with an empty cell holds nulls."""
+def shap_json(explainer: Explainer, found: Contributions, sliced: SlicedRows) -> dict[str, Any]:
+    """Rows keep their order, and one with an empty cell holds nulls.
+
+    Where the rows' slices differ, the slice is one more feature, so that the values still add up.
+    """
+    schema, values = explainer.model.schema, found.values
+    features: list[str | None] = [*schema.feature_names]
+    if found.slice_values is not None:
+        features.append(schema.slice_column)
+        of_slices = np.where(np.isnan(values[:, 0]), np.nan, found.slice_values)
+        values = np.column_stack([values, of_slices])
     return {
-        "features": explainer.model.schema.feature_names,
+        "features": features,
         "base": found.base,
-        "values": _with_nulls(found.values),
-        "predictions": _with_nulls(explainer.model.predict(found.rows)),
+        "values": with_nulls(values),
+        "predictions": with_nulls(explainer.model.predict(sliced)),
     }
 
 
-def _with_nulls(values: FloatArray) -> Any:
+def with_nulls(values: FloatArray) -> Any:
     cells = values.astype(object)
     cells[np.isnan(values)] = None
     return cells.tolist()

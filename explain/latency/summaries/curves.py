@@ -59,7 +59,7 @@ class SumSurfaces:
 def _summed(model: LatencyModel, rows: FloatArray, grids: dict[int, FloatArray]) -> FloatArray:
     if len(rows) == 0:
         return np.zeros([len(grid) for grid in grids.values()])
-    return partial_dependence(model, rows, grids) * len(rows) / _unit(model)
+    return partial_dependence(model.regressor, rows, grids) * len(rows) / _unit(model)
 
 
 def _unit(model: LatencyModel) -> float:

@@ -14,10 +14,13 @@ from fedslice.explain.latency.axes import Axis
 from fedslice.explain.latency.findings import Condition, Rank, RuleTable, Term
 from fedslice.explain.latency.methods import rulefit
 from fedslice.explain.latency.methods.rulefit import Moments
-from fedslice.explain.latency.methods.rules import MIN_ROWS_PER_RULE, Rule, suggest_rules
+from fedslice.explain.latency.methods.rules import MIN_ROWS_PER_RULE, Bound, Rule, suggest_rules
 from fedslice.explain.latency.ranking import ranked
-from fedslice.explain.latency.summaries.sampling import fraction_for, sample_folds
+from fedslice.explain.latency.summaries.sampling import FOLDS, fraction_for, sample_folds
+from fedslice.explain.latency.summaries.swapping import MIN_GROUP_ROWS, swapped
 from fedslice.federation.latency.model import LatencyModel
+from fedslice.federation.latency.model.histograms import MIN_ROWS
+from fedslice.federation.latency.model.schema import Column
 from fedslice.federation.latency.runtime.federation import Federation
 from fedslice.federation.latency.tasks import Reply, SliceData
 
@@ -45,22 +48,24 @@ class RuleModel:
         return np.array([a.mean for a in axes]), np.array([a.deviation or 1 for a in axes])
 
     def columns(self, rows: FloatArray) -> FloatArray:
-        """The design, then the outcome.
-
-        Features enter rounded: the sums under two rules that differ by one row would otherwise
-        give that row away.
-        """
-        rounded = [axis.rounded(column) for axis, column in zip(self.axes, rows.T, strict=True)]
+        """Return the design, then the outcome. A column of text has no linear term."""
         means, deviations = self.scales
-        scores = (np.column_stack([*rounded, self.model.predict(rows)]) - means) / deviations
-        return np.column_stack([rulefit.design(scores[:, :-1], rows, self.rules), scores[:, -1]])
+        scores = (np.column_stack([rows, self.model.regressor.predict(rows)]) - means) / deviations
+        linear = scores[:, :-1] * [not each.categories for each in self.model.schema.features]
+        return np.column_stack([rulefit.design(linear, rows, self.rules), scores[:, -1]])
 
     def products(self, rows: FloatArray) -> FloatArray:
         columns = self.columns(rows)
         return columns.T @ columns
 
     def fitting_rows(self, data: SliceData) -> FloatArray:
-        return np.concatenate(sample_folds(data, self.fraction, "rules")[HELD_OUT_FOLDS:])
+        """Return swapped and rounded rows, or drawn ones if the slice has too few to swap."""
+        rows = np.concatenate(sample_folds(data, self.fraction, "rules")[HELD_OUT_FOLDS:])
+        random = data.random("swaps")
+        if len(rows) < MIN_GROUP_ROWS:
+            rows = self.model.background(len(rows), int(random.integers(2**31)))
+        columns = zip(self.axes, swapped(rows, random).T, strict=True)
+        return np.column_stack([axis.rounded(values) for axis, values in columns])
 
     def suggest(self, coefficients: FloatArray, data: SliceData) -> Reply[list[Rule]]:
         rows, random = self.fitting_rows(data), data.random(f"trees {len(self.rules)}")
@@ -69,7 +74,7 @@ class RuleModel:
         seed = int(random.integers(2**31))
         # A slice that saw only heavy loads would never think to name the load in a rule.
         drawn = self.model.background(max(len(rows) // 2, MIN_DRAWN_ROWS), seed)
-        rows = np.concatenate([rows, drawn[self.model.in_range(drawn)]])
+        rows = np.concatenate([rows, drawn[self.model.grids.covers(drawn)]])
         columns = self.columns(rows)
         missed = columns[:, -1] - columns[:, :-1] @ coefficients
         return Reply(open=suggest_rules(rows, missed, [axis.cuts for axis in self.axes], seed))
@@ -77,13 +82,26 @@ class RuleModel:
     def sum_fitting(self, data: SliceData) -> Reply[None]:
         return Reply(summed={"products": self.products(self.fitting_rows(data))})
 
-    def sum_held_out(self, data: SliceData) -> Reply[None]:
-        rows = np.concatenate(sample_folds(data, self.fraction, "rules")[:HELD_OUT_FOLDS])
-        return Reply(summed={"products": self.products(rows)})
-
     def sum_folds(self, data: SliceData) -> Reply[None]:
-        folds = sample_folds(data, self.fraction, "rules")
-        return Reply(summed={"products": np.array([self.products(rows) for rows in folds])})
+        rows = self.fitting_rows(data)
+        folds = [self.products(rows[fold::FOLDS]) for fold in range(FOLDS)]
+        return Reply(summed={"products": np.array(folds)})
+
+    def sum_misfit(self, coefficients: FloatArray, data: SliceData) -> Reply[None]:
+        """Sum what fidelity needs, over real rows that no other step saw."""
+        rows = np.concatenate(sample_folds(data, self.fraction, "rules")[:HELD_OUT_FOLDS])
+        columns = self.columns(rows if len(rows) >= MIN_ROWS else rows[:0])
+        outcome = columns[:, -1]
+        misfit = outcome - columns[:, :-1] @ coefficients
+        sums = np.array([len(outcome), outcome.sum(), outcome @ outcome, misfit @ misfit])
+        return Reply(summed={"sums": sums.clip(-1e9, 1e9)})
+
+    def fidelity(self, federation: Federation, coefficients: FloatArray) -> float | None:
+        """Return R squared of a fit against the model, where that varies at all."""
+        task = partial(self.sum_misfit, coefficients)
+        rows, total, squares, misfit = federation.run(task).totals["sums"]
+        variation = squares - total**2 / max(rows, 1)
+        return float(1 - misfit / variation) if variation > 1e-6 * max(rows, 1) else None
 
 
 @dataclass(frozen=True)
@@ -119,13 +137,12 @@ def summarise_rules(model: LatencyModel, federation: Federation) -> RuleSummary:
         chosen = rulefit.select_rules(fitting, every.rules)
         kept = replace(every, rules=[every.rules[index] for index in chosen])
 
-    held_out = Moments(total(every.sum_held_out), len(names))
     alike = [list(itertools.compress(every.rules, row)) for row in fitting.near_duplicates()]
     groups = dict(zip(every.rules, alike, strict=True))
     few = fitting.keeping(chosen)
     return RuleSummary(
-        _table(kept, few, held_out.keeping(chosen), rulefit.ridge(few), groups, backers),
-        _table(every, fitting, held_out, rulefit.lasso(fitting), {}, backers),
+        _table(kept, few, federation, rulefit.ridge(few), groups, backers),
+        _table(every, fitting, federation, rulefit.lasso(fitting), {}, backers),
         ranked(
             names,
             total(kept.sum_folds),
@@ -144,13 +161,13 @@ def _extended(known: Sequence[Rule], suggested: Mapping[str, list[Rule]]) -> lis
 def _table(
     terms: RuleModel,
     moments: Moments,
-    held_out: Moments,
+    federation: Federation,
     coefficients: FloatArray,
     groups: Mapping[Rule, list[Rule]],
     backers: Mapping[Rule, set[str]],
 ) -> RuleTable:
     """A standardised fit, put back into the units of the user's file."""
-    names = terms.model.schema.feature_names
+    features, names = terms.model.schema.features, terms.model.schema.feature_names
     means, deviations = terms.scales
     importance = rulefit.term_importance(moments, coefficients) * deviations[-1]
     weights = coefficients[1:] * deviations[-1]
@@ -164,17 +181,11 @@ def _table(
             importance=importance[index],
         )
         for index, name in enumerate(names)
+        if not features[index].categories
     ]
     for index, rule in enumerate(terms.rules, start=len(names)):
         group = {rule, *groups.get(rule, ())}
-        conditions = [
-            Condition(
-                feature=names[bound.feature],
-                above=bound.low if math.isfinite(bound.low) else None,
-                at_most=bound.high if math.isfinite(bound.high) else None,
-            )
-            for bound in rule.bounds
-        ]
+        conditions = [_condition(bound, features[bound.feature]) for bound in rule.bounds]
         rows.append(
             Term(
                 type="rule",
@@ -189,5 +200,18 @@ def _table(
     return RuleTable(
         intercept=means[-1] + coefficients[0] * deviations[-1] - weights[: len(names)] @ means[:-1],
         terms=sorted(rows, key=lambda term: -term.importance),
-        fidelity=held_out.fidelity(coefficients),
+        fidelity=terms.fidelity(federation, coefficients),
+    )
+
+
+def _condition(bound: Bound, column: Column) -> Condition:
+    if column.categories:
+        among = [
+            text for code, text in enumerate(column.categories) if bound.low < code <= bound.high
+        ]
+        return Condition(feature=column.name, among=among)
+    return Condition(
+        feature=column.name,
+        above=bound.low if math.isfinite(bound.low) else None,
+        at_most=bound.high if math.isfinite(bound.high) else None,
     )

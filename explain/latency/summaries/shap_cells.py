@@ -43,7 +43,7 @@ class CountShap:
     def __call__(self, data: SliceData) -> Reply[None]:
         folds = sample_folds(data, self.fraction, "shap")
         rows = np.concatenate(folds)
-        values = contributions(self.model, rows, self.background).values
+        values = contributions(self.model.regressor, rows, self.background).values
         counts = np.zeros((len(self.axes), VALUE_BINS, SHAP_BINS))
         for feature, axis in enumerate(self.axes):
             heights = np.searchsorted(self.edges[1:-1], values[:, feature])

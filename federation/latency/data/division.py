@@ -1,6 +1,5 @@
-"""From a file to slices, and from a slice to training, validation and test rows."""
+"""From tables to slices, each with its training, validation and test rows."""
 
-import zlib
 from collections.abc import Sequence
 
 import numpy as np
@@ -8,69 +7,77 @@ import numpy as np
 from fedslice.common.arrays import BoolArray, IntArray
 from fedslice.common.errors import UserError
 from fedslice.common.tables import Table
+from fedslice.federation.latency.data import holdout
 from fedslice.federation.latency.model.rows import Rows
 from fedslice.federation.latency.model.schema import Schema
 from fedslice.federation.latency.sources import Data, Source, check_slice_count
-from fedslice.federation.latency.tasks import SliceData
-
-VALIDATION_SHARE, TEST_SHARE = 0.1, 0.2
+from fedslice.federation.latency.tasks import Division, SliceData
 
 _DEFAULT_SLICES = 10  # as in the paper
 _ROWS_FOR_A_DEFAULT_SLICE = 100
 
 
 def read_slices(
-    sources: Sequence[Source], data: Data, schema: Schema, seed: int
+    sources: Sequence[Source], data: Data, schema: Schema, division: Division
 ) -> list[SliceData]:
-    """A slice from each file."""
+    """Return a slice from each table."""
     slices = []
     for source in sources:
-        file = _File(source.read(), data, schema)
-        slices.append(file.slice(source.name, np.arange(len(file.table)), seed))
+        file = _File(source.read(), data, schema, division)
+        slices.append(file.slice(source.name, np.arange(len(file.table))))
     return slices
 
 
 def divide_file(
-    source: Source, data: Data, schema: Schema, seed: int, share: slice
+    source: Source, data: Data, schema: Schema, share: slice, division: Division
 ) -> list[SliceData]:
-    """This host's `share` of the slices in one file. Every host divides the file alike."""
-    file = _File(source.read(), data, schema)
+    """Return this host's `share` of the slices in one table. Every host divides it alike."""
+    file, parts = _File(source.read(), data, schema, division), None
     if data.slice_column:
         groups = _groups_by_name(file.table, data.slice_column)
     else:
-        groups = _groups_by_split(file, data, schema, seed)
-    return [file.slice(name, groups[name], seed) for name in sorted(groups)[share]]
+        groups = _groups_by_split(file, data, schema, division.seed)
+        # A split deals near copies to different slices, so the parts are settled before it.
+        if division.method == "secret":
+            parts = np.zeros(len(file.table), int)
+            parts[file.complete] = file.parts("", np.flatnonzero(file.complete))
+    return [file.slice(name, groups[name], parts) for name in sorted(groups)[share]]
 
 
 class _File:
-    def __init__(self, table: Table, data: Data, schema: Schema) -> None:
-        self.table = table
+    def __init__(self, table: Table, data: Data, schema: Schema, division: Division) -> None:
+        self.table, self._division = table, division
         self.rows = Rows(schema.feature_array(table), schema.target.read(table))
-        self.times = table.times(data.time_column) if data.time_column else None
         columns = dict(zip(schema.feature_names, self.rows.features.T, strict=True))
         columns[schema.target.name] = self.rows.target
-        if data.time_column and self.times is not None:
-            columns[data.time_column] = self.times
+
+        self._times, self._held_out = None, holdout.RANDOM_ROWS
+        if schema.time_column and (data.time_column or division.method == "secret"):
+            self._times = columns[schema.time_column] = table.times(schema.time_column)
+            self._held_out = holdout.LATEST_ROWS if data.time_column else holdout.STRETCHES
+
         self.complete: BoolArray = np.ones(len(table), bool)
         for name, values in columns.items():
             if np.isnan(values).all():
                 raise UserError(f"{table.source}: column '{table.find(name)}' is empty")
             self.complete &= ~np.isnan(values)
 
-    def slice(self, name: str, positions: IntArray, seed: int) -> SliceData:
+    def parts(self, name: str, positions: IntArray) -> IntArray:
+        times = None if self._times is None else self._times[positions]
+        rows = self.rows.take(positions)
+        return holdout.assign_parts(rows, times, self._held_out, self._division, name)
+
+    def slice(self, name: str, positions: IntArray, parts: IntArray | None = None) -> SliceData:
+        """Return the slice of these rows. `parts`, if they are settled, are the whole table's."""
         usable = positions[self.complete[positions]]
         if len(usable) == 0:
             raise UserError(f"{self.table.source}: every row of slice '{name}' has an empty cell")
-        if self.times is None:
-            order = np.random.default_rng([seed, zlib.crc32(name.encode())]).permutation(usable)
-        else:
-            order = usable[np.argsort(self.times[usable], kind="stable")]
-        test_start = len(order) - round(TEST_SHARE * len(order))
-        validation_start = test_start - round(VALIDATION_SHARE * len(order))
-        training, validation, test = map(
-            self.rows.take, np.split(order, [validation_start, test_start])
-        )
-        return SliceData(name, training, validation, test, len(positions) - len(usable), seed)
+        own = self.parts(name, usable) if parts is None else parts[usable]
+        if self._division.method == "secret" and holdout.TRAINING not in own:
+            own[:] = holdout.TRAINING
+        training, validation, test = (self.rows.take(usable[own == p]) for p in holdout.PARTS)
+        incomplete, seed = len(positions) - len(usable), self._division.seed
+        return SliceData(name, training, validation, test, incomplete, seed, self._held_out)
 
 
 def _groups_by_name(table: Table, column: str) -> dict[str, IntArray]:

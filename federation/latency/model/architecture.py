@@ -39,3 +39,6 @@ NETWORKS = {
     "quantile": Architecture(hidden=(64, 64, 64), quantiles=QUANTILES, ramps=64),
     "paper": Architecture(hidden=(20, 20, 20, 20), quantiles=(0.5,), ramps=0),
 }
+SIZING_ARCHITECTURE = Architecture(hidden=(48, 48), quantiles=QUANTILES, ramps=24)
+#: Smaller, since every weight gets its own noise.
+PRIVATE_NETWORK = Architecture(hidden=(32, 32), quantiles=QUANTILES, ramps=16)

@@ -1,54 +1,60 @@
-"""Frozen dataclasses as JSON, with their arrays set aside for safetensors. Nothing is pickled."""
+"""Dataclasses as JSON, with their arrays set aside for safetensors. Nothing is pickled."""
 
-import dataclasses
-import types
-import typing
-from collections.abc import Mapping
-from typing import Any
+import functools
+from collections.abc import Callable, Mapping
+from typing import Annotated, Any, TypeVar
 
 import numpy as np
+from numpy.typing import NDArray
+from pydantic import GetPydanticSchema, TypeAdapter
+from pydantic_core import core_schema
 
-from fedslice.common.arrays import FloatArray
+T = TypeVar("T")
 
-T = typing.TypeVar("T")
+#: An array in a dataclass that is stored. Pydantic passes it through as it is.
+StoredArray = Annotated[
+    NDArray[Any], GetPydanticSchema(lambda *_: core_schema.is_instance_schema(np.ndarray))
+]
 
 _ARRAY = "$array"
+_adapter: Callable[[Any], TypeAdapter[Any]] = functools.cache(TypeAdapter)
 
 
-def serialise(value: Any, arrays: dict[str, FloatArray], path: str = "") -> Any:
-    """A JSON value in which each array has given way to its key in `arrays`."""
-    if isinstance(value, np.ndarray):
-        arrays[path] = np.ascontiguousarray(value)
-        return {_ARRAY: path}
-    if dataclasses.is_dataclass(value):
-        value = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
-    prefix = f"{path}." if path else ""
-    if isinstance(value, dict):
-        return {key: serialise(item, arrays, prefix + key) for key, item in value.items()}
-    if isinstance(value, tuple | list):
-        return [serialise(item, arrays, f"{prefix}{index}") for index, item in enumerate(value)]
-    return value
+def to_plain(value: object) -> Any:
+    """Return dataclasses as nested dicts and tuples, with arrays for leaves."""
+    return _adapter(Any).dump_python(value)
 
 
-def deserialise(kind: type[T], stored: Any, arrays: Mapping[str, FloatArray]) -> T:
-    """The inverse of `serialise`, guided by the type annotations."""
-    return typing.cast(T, _build(kind, stored, arrays))
+def from_plain(kind: type[T], plain: object) -> T:
+    """Return the dataclass that `to_plain` took apart, or raise pydantic's `ValidationError`."""
+    built: T = _adapter(kind).validate_python(plain)
+    return built
 
 
-def _build(kind: Any, stored: Any, arrays: Mapping[str, FloatArray]) -> Any:
-    origin, arguments = typing.get_origin(kind), typing.get_args(kind)
-    if kind is Any:
-        return stored
-    if origin is types.UnionType:
-        return None if stored is None else _build(arguments[0], stored, arrays)
-    if origin is np.ndarray:
-        return arrays[stored[_ARRAY]]
-    if origin is dict:
-        return {key: _build(arguments[1], item, arrays) for key, item in stored.items()}
-    if origin is tuple:
-        kinds = [arguments[0]] * len(stored) if arguments[-1] is ... else arguments
-        return tuple(_build(*each, arrays) for each in zip(kinds, stored, strict=True))
-    if isinstance(kind, type) and dataclasses.is_dataclass(kind):
-        hints = typing.get_type_hints(kind)
-        return kind(**{key: _build(hints[key], item, arrays) for key, item in stored.items()})
-    return kind(stored)
+def split_arrays(plain: Any) -> tuple[Any, dict[str, NDArray[Any]]]:
+    """Return a JSON value in which each array has given way to its key, and the arrays by key."""
+    arrays = {}
+
+    def described(value: Any, *path: object) -> Any:
+        if isinstance(value, np.ndarray):
+            key = ".".join(map(str, path))
+            arrays[key] = np.ascontiguousarray(value)
+            return {_ARRAY: key}
+        if isinstance(value, dict):
+            return {key: described(item, *path, key) for key, item in value.items()}
+        if isinstance(value, tuple | list):
+            return [described(item, *path, index) for index, item in enumerate(value)]
+        return value
+
+    return described(plain), arrays
+
+
+def join_arrays(described: Any, arrays: Mapping[str, NDArray[Any]]) -> Any:
+    """Return the value that `split_arrays` split."""
+    if isinstance(described, list):
+        return [join_arrays(item, arrays) for item in described]
+    if not isinstance(described, dict):
+        return described
+    if isinstance(described.get(_ARRAY), str):
+        return arrays[described[_ARRAY]]
+    return {key: join_arrays(item, arrays) for key, item in described.items()}

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from fedslice.common.arrays import FloatArray
+from fedslice.federation.latency.model.archive import StoredArray
 from fedslice.federation.latency.model.occupancy import PairGrids
 from fedslice.federation.latency.model.regressor import Regressor
 
@@ -45,19 +46,29 @@ class ScoreScale:
 
 @dataclass(frozen=True)
 class Calibration:
-    """The distribution of scores over all slices, and each slice's own 90% bounds on them."""
+    """The distribution of scores over all slices, stretched to one slice's own 90% bounds."""
 
-    shares: FloatArray  # of the scores that lie below each of the fixed edges
-    slice_bounds: dict[str, tuple[float, float]]
+    shares: StoredArray  # of the scores that lie below each of the fixed edges
+    own_bounds: tuple[float, float] | None = None
 
-    def bounds(self, slice_name: str | None = None) -> tuple[float, float]:
-        if slice_name in self.slice_bounds:
-            return self.slice_bounds[slice_name]
+    @classmethod
+    def of(cls, counts: FloatArray) -> "Calibration":
+        """Return the distribution that has these counts between the fixed edges."""
+        # A new score may lie beyond all that were seen, so one more row is spread over the tails.
+        counts = counts + np.diff(np.arctan(SCORE_EDGES)) / np.pi
+        return cls(np.concatenate([[0], np.cumsum(counts)]) / counts.sum())
+
+    @property
+    def pooled_bounds(self) -> tuple[float, float]:
         return around_zero(np.interp([TAIL, 1 - TAIL], self.shares, SCORE_EDGES))
 
-    def share_above(self, scores: FloatArray, slice_name: str | None = None) -> FloatArray:
-        """It is 0.05 at a slice's upper bound, so probabilities and intervals agree."""
-        stretch_below, stretch_above = np.divide(self.bounds(slice_name), self.bounds())
+    @property
+    def bounds(self) -> tuple[float, float]:
+        return self.own_bounds or self.pooled_bounds
+
+    def share_above(self, scores: FloatArray) -> FloatArray:
+        """Return the share of scores above each. It is 0.05 at the upper bound."""
+        stretch_below, stretch_above = np.divide(self.bounds, self.pooled_bounds)
         pooled = scores / np.where(scores < 0, stretch_below, stretch_above)
         above: FloatArray = 1 - np.interp(pooled, SCORE_EDGES, self.shares)
         return above

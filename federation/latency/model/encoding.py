@@ -1,11 +1,13 @@
 """From the files' units to what a network sees, and back. All of it comes from the histograms."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from fedslice.common.arrays import FloatArray, IntArray
+from fedslice.common.arrays import FloatArray
+from fedslice.federation.latency.model.archive import StoredArray
 from fedslice.federation.latency.model.histograms import Histogram
 
 _Z_LIMIT = 5.0
@@ -21,11 +23,11 @@ class InputEncoding:
     place a cliff (piecewise-linear encoding; Gorishniy et al., NeurIPS 2022).
     """
 
-    feature: IntArray
-    origin: FloatArray
-    slope: FloatArray
-    floor: FloatArray
-    ceiling: FloatArray
+    feature: StoredArray
+    origin: StoredArray
+    slope: StoredArray
+    floor: StoredArray
+    ceiling: StoredArray
 
     @classmethod
     def fit(
@@ -51,7 +53,8 @@ class InputEncoding:
         inputs = features[:, self.feature] - self.origin
         inputs *= self.slope
         np.maximum(inputs, self.floor, out=inputs)
-        return np.minimum(inputs, self.ceiling, out=inputs).astype(np.float32)
+        np.minimum(inputs, self.ceiling, out=inputs)
+        return np.asarray(inputs, np.float32)
 
 
 def _knots(histogram: Histogram, ramps: int) -> FloatArray:
@@ -83,6 +86,14 @@ class TargetScale:
         scaled = cls(shift, 0.0, 1.0, np.inf).encode(typical)
         spread = 1e-6 if histogram.constant else max(float(scaled.std()), 1e-6)
         return cls(shift, float(scaled.mean()), spread, float(histogram.highs[-1]))
+
+    def times(self, factor: float) -> "TargetScale":
+        """Return the scale on which targets `factor` times as large have the same values."""
+        ceiling = max(self.ceiling, self.ceiling * factor)
+        if self.shift is None:
+            return TargetScale(None, self.centre * factor, self.spread * factor, ceiling)
+        centre = self.centre + math.log(factor)
+        return TargetScale(self.shift * factor, centre, self.spread, ceiling)
 
     def encode(self, target: FloatArray) -> FloatArray:
         if self.shift is not None:

@@ -1,52 +1,46 @@
-"""The model folder: model.json, weights.safetensors and summaries.json."""
+"""The model folder: the shared part, a file for each slice, and what `explain` attaches."""
 
-import hashlib
 import json
-from contextlib import ExitStack
 from pathlib import Path
 
 import safetensors.numpy
 
-from fedslice.common.arrays import FloatArray
 from fedslice.common.errors import UserError
-from fedslice.common.storage import atomic_path, check_format_version
-from fedslice.federation.latency.model.archive import T, deserialise, serialise
+from fedslice.common.folders import FolderFormat, claim_folder
+from fedslice.federation.latency.model import archive
+from fedslice.federation.latency.model.format_1 import to_format_2
 
-FORMAT_VERSION = 1
-MODEL_FILE, WEIGHTS_FILE, SUMMARIES_FILE = "model.json", "weights.safetensors", "summaries.json"
-
-
-def write_folder(model: object, folder: Path) -> None:
-    """Every file is written in full before any takes an older one's place, model.json last."""
-    arrays: dict[str, FloatArray] = {}
-    described = serialise(model, arrays)
-    parts = {
-        SUMMARIES_FILE: json.dumps(described.pop("summaries"), allow_nan=False).encode(),
-        WEIGHTS_FILE: safetensors.numpy.save(arrays),
-    }
-    digests = {name: hashlib.sha256(content).hexdigest() for name, content in parts.items()}
-    head = {"format_version": FORMAT_VERSION, "sha256": digests, "model": described}
-    contents = {MODEL_FILE: json.dumps(head, indent=1, allow_nan=False).encode(), **parts}
-    with ExitStack() as stack:
-        for name, content in contents.items():
-            stack.enter_context(atomic_path(folder / name)).write_bytes(content)
+WEIGHTS_FILE, SLICES_FOLDER = "weights.safetensors", "slices"
+MODEL_FORMAT = FolderFormat(
+    "latency-model", "model.json", (WEIGHTS_FILE, "summaries.json"), migrations=[to_format_2]
+)
 
 
-def read_folder(kind: type[T], folder: Path) -> T:
-    if not (folder / MODEL_FILE).is_file():
-        raise UserError(f"{folder} is not a trained latency model: it has no {MODEL_FILE}")
+def save(model: object, folder: Path, *, force: bool) -> None:
+    with claim_folder(folder, MODEL_FORMAT, resume=False, force=force):
+        write(model, folder)
+
+
+def write(model: object, folder: Path) -> None:
+    """Store a model in a folder that the caller has claimed."""
+    described, arrays = archive.split_arrays(archive.to_plain(model))
+    del described["effort"]  # so that equal runs write equal folders
+    files = {WEIGHTS_FILE: safetensors.numpy.save(arrays), **described.pop("attachments")}
+    # Numbered, since a slice's name is the user's text and need not be fit for a file.
+    for number, part in enumerate(described.pop("slices").values(), start=1):
+        files[f"{SLICES_FOLDER}/{number:03d}.json"] = json.dumps(part, allow_nan=False).encode()
+    MODEL_FORMAT.write(folder, files, {"model": described})
+
+
+def load(kind: type[archive.T], folder: Path) -> archive.T:
+    contents = MODEL_FORMAT.read(folder)
+    files = dict(contents.files)
     try:
-        head = json.loads((folder / MODEL_FILE).read_bytes())
-        check_format_version(head.get("format_version"), FORMAT_VERSION, folder / MODEL_FILE)
-        parts = {name: (folder / name).read_bytes() for name in (SUMMARIES_FILE, WEIGHTS_FILE)}
-        for name, content in parts.items():
-            if hashlib.sha256(content).hexdigest() != head["sha256"][name]:
-                raise UserError(f"{folder / name} is damaged, or belongs to another model")
-        described = head["model"] | {"summaries": json.loads(parts[SUMMARIES_FILE])}
-        return deserialise(kind, described, safetensors.numpy.load(parts[WEIGHTS_FILE]))
-    except UserError:
-        raise
-    except OSError as error:
-        raise UserError(f"cannot read {error.filename}: {error.strerror}") from error
-    except (AttributeError, KeyError, TypeError, ValueError) as error:
-        raise UserError(f"{folder / MODEL_FILE} is damaged: {error!r}") from error
+        arrays = safetensors.numpy.load(files.pop(WEIGHTS_FILE))
+        shared = archive.join_arrays(contents.description["model"], arrays)
+        names = sorted(name for name in files if name.startswith(f"{SLICES_FOLDER}/"))
+        parts = [json.loads(files.pop(name)) for name in names]
+        slices = {part["trust"]["name"]: part for part in parts}
+        return archive.from_plain(kind, shared | {"slices": slices, "attachments": files})
+    except (KeyError, TypeError, ValueError) as error:
+        raise UserError(f"{folder} is damaged: {error!r}") from error

@@ -10,8 +10,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from fedslice.common.arrays import FloatArray, IntArray
+from fedslice.federation.latency.model.archive import StoredArray
 
-MIN_ROWS = 5  # a bin with fewer is never cut, and a value that fewer hold is never a level
+MIN_ROWS = 5  # a bin with fewer is neither cut nor stored, and a level is held by as many
 
 _DECADES = np.array([float(f"1e{power}") for power in range(-12, 19)])
 _FIRST_EDGES = np.concatenate([-_DECADES[::-1], [0.0], _DECADES])
@@ -25,9 +26,9 @@ Census = Callable[[Sequence[FloatArray]], Sequence[FloatArray]]
 class Histogram:
     """The non-empty bins in ascending order. A bin with `low == high` is a level."""
 
-    lows: FloatArray
-    highs: FloatArray
-    counts: FloatArray
+    lows: StoredArray
+    highs: StoredArray
+    counts: StoredArray
 
     @property
     def rows(self) -> float:
@@ -92,6 +93,53 @@ class Histogram:
         position = self.share_below(values) + (values - low) / (high - low)
         steps = np.linspace(position[0], position[-1], count)
         return np.unique(np.interp(steps, position, values))
+
+    def without_thin_bins(self) -> "Histogram":
+        """Return a histogram in which no bin, and neither end, tells of a few rows."""
+        if self.counts.min() >= MIN_ROWS:
+            return self
+        low, high = self.span
+        near = np.flatnonzero((self.lows >= low) & (self.highs <= high))
+        groups = _join_thin_neighbours(self, near)
+        thick = [group for group in groups if self.counts[group].sum() >= MIN_ROWS] or [[*near]]
+        lows = self.lows[[group[0] for group in thick]]
+        highs = self.highs[[group[-1] for group in thick]]
+        # What is left is stragglers and strays between levels. They count for the bin below.
+        owner = np.searchsorted([group[0] for group in thick], range(len(self.lows)), "right") - 1
+        counts = np.bincount(owner.clip(0), self.counts).astype(float)
+
+        first_width, last_width = (highs - lows)[[0, -1]]
+        if self.counts[thick[0][0]] < MIN_ROWS:
+            lows[0] = _round_below(lows[0], first_width)
+        if self.counts[thick[-1][-1]] < MIN_ROWS:
+            highs[-1] = -_round_below(-highs[-1], last_width)
+        return Histogram(lows, highs, counts)
+
+
+def _join_thin_neighbours(histogram: Histogram, bins: IntArray) -> list[list[int]]:
+    """Group these bins so that a thin one is joined to a neighbour, unless that is a level."""
+    is_level, counts = histogram.lows == histogram.highs, histogram.counts
+    groups: list[list[int]] = []
+    for index in bins.tolist():
+        may_join = groups and not is_level[index] and not is_level[groups[-1][-1]]
+        at_the_end = index >= bins[-1] - MIN_ROWS and counts[index : bins[-1] + 1].sum() < MIN_ROWS
+        if may_join and (counts[groups[-1]].sum() < MIN_ROWS or at_the_end):
+            groups[-1].append(index)
+        else:
+            groups.append([index])
+    return groups
+
+
+def _round_below(edge: float, width: float) -> float:
+    """Return a round number under `edge` by up to about `width`, on the same side of zero."""
+    if edge == 0:
+        return 0.0
+    decade = 10.0 ** np.floor(np.log10(width))
+    step = next(decade * digit for digit in (1, 2, 5, 10) if decade * digit >= width * 0.999)
+    below = float(f"{(np.ceil(edge / step - 1e-6) - 1) * step:.12g}")
+    if edge > 0 >= below:
+        return float(10.0 ** (np.ceil(np.log10(edge) - 1e-9) - 1))
+    return below
 
 
 def tally(values: FloatArray, edges: FloatArray) -> IntArray:

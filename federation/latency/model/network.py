@@ -10,7 +10,7 @@ from functools import cached_property
 
 import numpy as np
 
-from fedslice.common.arrays import FloatArray
+from fedslice.common.arrays import FloatArray, IntArray
 
 
 @dataclass(frozen=True)
@@ -43,6 +43,12 @@ class QuantileNetwork:
             start += block.size
         return views
 
+    @cached_property
+    def bias_positions(self) -> IntArray:
+        """Where the biases lie in the flat vector."""
+        layers = self.layers(np.arange(self.size, dtype=float))
+        return np.concatenate([bias for _, bias in layers]).astype(int)
+
     def initial_weights(self, rng: np.random.Generator) -> FloatArray:
         weights = np.empty(self.size, np.float32)
         for matrix, bias in self.layers(weights):
@@ -74,18 +80,23 @@ class QuantileNetwork:
             outputs.append(product)
         return outputs
 
-    def backward(
-        self, weights: FloatArray, inputs: FloatArray, outputs: list[FloatArray], slope: FloatArray
-    ) -> FloatArray:
-        """The gradient of a loss, given its slope with respect to the last of `outputs`."""
-        gradient = np.empty_like(weights)
-        layers = zip(self.layers(weights), self.layers(gradient), [inputs, *outputs], strict=False)
-        for (matrix, _), (matrix_gradient, bias_gradient), fed in reversed(list(layers)):
-            np.matmul(fed.T, slope, out=matrix_gradient)
-            slope.sum(axis=0, out=bias_gradient)
-            if fed is not inputs:
-                slope = slope @ matrix.T
-                slope *= fed != 0
+    def slopes(
+        self, weights: FloatArray, outputs: list[FloatArray], last_slope: FloatArray
+    ) -> list[FloatArray]:
+        """Return a loss's slope with respect to every layer's output, given that of the last."""
+        slopes = [last_slope]
+        for (matrix, _), fed in zip(self.layers(weights)[:0:-1], outputs[-2::-1], strict=True):
+            slope = slopes[0] @ matrix.T
+            slope *= fed != 0
+            slopes.insert(0, slope)
+        return slopes
+
+    def gradient(self, fed: list[FloatArray], slopes: list[FloatArray]) -> FloatArray:
+        """Return the gradient summed over rows, from what each layer was fed and its slope."""
+        gradient = np.empty(self.size, np.float32)
+        for (matrix, bias), inputs, slope in zip(self.layers(gradient), fed, slopes, strict=True):
+            np.matmul(inputs.T, slope, out=matrix)
+            slope.sum(axis=0, out=bias)
         return gradient
 
     def _activate(self, values: FloatArray) -> FloatArray:

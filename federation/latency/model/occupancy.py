@@ -1,116 +1,89 @@
-"""Where measurements exist: counts over cells of several features at once."""
+"""Where measurements exist, over cells of several features at once.
+
+A grid says only whether a cell was measured. Its counts would be the histogram of any slice that
+has a limit to itself.
+"""
 
 import itertools
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
 from fedslice.common.arrays import BoolArray, FloatArray, IntArray
-from fedslice.federation.latency.model.histograms import Histogram
+from fedslice.federation.latency.model.archive import StoredArray
 
-MIN_CELL_ROWS = 3
+NO_GAP = -1
 
 
 @dataclass(frozen=True)
 class OccupancyGrid:
-    """Rows per cell. `edges` holds each axis's cell edges, the two outer ones included."""
+    """`edges` holds each axis's cell edges, the two outer ones included."""
 
-    edges: tuple[FloatArray, ...]
-    counts: FloatArray
-
-    @classmethod
-    def empty(cls, edges: Sequence[FloatArray]) -> "OccupancyGrid":
-        return cls(tuple(edges), np.zeros([len(axis) - 1 for axis in edges]))
-
-    def tally(self, points: FloatArray) -> IntArray:
-        """One slice's share of the counts."""
-        cells = np.ravel_multi_index(_cells(self.edges, points), self.counts.shape)
-        inside = cells[_inside(self.edges, points)]
-        return np.bincount(inside, minlength=self.counts.size).reshape(self.counts.shape)
-
-    def filled(self, counts: FloatArray) -> "OccupancyGrid":
-        return replace(self, counts=_without_thin_cells(counts))
+    edges: tuple[StoredArray, ...]
+    measured: StoredArray
 
     def covers(self, points: FloatArray) -> BoolArray:
-        occupied: BoolArray = self.counts[_cells(self.edges, points)] > 0
-        return occupied & _inside(self.edges, points)
+        measured: BoolArray = self.measured[cells_of(self.edges, points)]
+        return measured & inside(self.edges, points).all(axis=1)
 
 
 @dataclass(frozen=True)
 class PairGrids:
-    """An occupancy grid for each feature with itself and with each other: (pairs, cells, cells).
+    """A grid for each feature with itself and with each other, in the order of `feature_pairs`.
 
     A grid over all the features would be nearly empty, and each feature's own range misses that
     a small RAM limit was never measured under a heavy load.
     """
 
-    edges: tuple[FloatArray, ...]
-    counts: FloatArray
+    edges: tuple[StoredArray, ...]
+    measured: StoredArray  # (pairs, cells, cells)
+    rarities: StoredArray  # (features, cells): how many times fewer rows than usual a cell has
 
-    @classmethod
-    def empty(cls, histograms: Sequence[Histogram]) -> "PairGrids":
-        cells = int(np.clip(np.sqrt(histograms[0].rows / 40), 1, 16))
-        edges = tuple(
-            cell_edges(histogram, cells, max_levels=2 * cells) for histogram in histograms
-        )
-        side = max(map(len, edges)) - 1
-        return cls(edges, np.zeros((len(_pairs(len(edges))), side, side)))
+    def gaps(self, points: FloatArray) -> IntArray:
+        """Return the pair of features at which each point was not measured, or else `NO_GAP`.
 
-    def tally(self, points: FloatArray) -> IntArray:
-        cells, side = _cells(self.edges, points[_inside(self.edges, points)]), self.counts.shape[1]
-        counts = [
-            np.bincount(cells[first] * side + cells[second], minlength=side * side)
-            for first, second in _pairs(len(self.edges))
-        ]
-        return np.reshape(counts, self.counts.shape)
-
-    def filled(self, counts: FloatArray) -> "PairGrids":
-        return replace(self, counts=_without_thin_cells(counts))
+        A feature that is unmeasured by itself is blamed before any two together.
+        """
+        cells, within = cells_of(self.edges, points), inside(self.edges, points)
+        gaps, pairs = np.full(len(points), NO_GAP), feature_pairs(len(cells))
+        for index in sorted(range(len(pairs)), key=lambda at: (len(set(pairs[at])) == 1, -at)):
+            first, second = pairs[index]
+            measured = self.measured[index][cells[first], cells[second]]
+            gaps[~(measured & within[:, first])] = index
+        return gaps
 
     def covers(self, points: FloatArray) -> BoolArray:
-        cells, covered = _cells(self.edges, points), _inside(self.edges, points)
-        for counts, (first, second) in zip(self.counts, _pairs(len(cells)), strict=True):
-            covered &= (counts > 0)[cells[first], cells[second]]
+        covered: BoolArray = self.gaps(points) == NO_GAP
         return covered
 
     def rarity(self, points: FloatArray) -> FloatArray:
-        """How many times fewer rows than usual lie near each point's rarest value."""
-        cells, rarity = _cells(self.edges, points), np.zeros(len(points))
-        for counts, (first, second) in zip(self.counts, _pairs(len(cells)), strict=True):
-            if first == second:
-                rows = counts.diagonal()
-                usual = rows.sum() / max(np.count_nonzero(rows), 1)
-                np.maximum(rarity, (usual / np.maximum(rows, 1))[cells[first]], out=rarity)
-        return rarity
+        """Return how many times fewer rows than usual lie near each point's rarest value."""
+        each = zip(self.rarities, cells_of(self.edges, points), strict=True)
+        return np.asarray(np.max([rarities[cells] for rarities, cells in each], axis=0))
 
 
-def cell_edges(histogram: Histogram, cells: int, max_levels: int) -> FloatArray:
-    """A cell around each level if there are few, and otherwise up to `cells` cells."""
-    levels = histogram.levels
-    if levels is None:
-        low, high = histogram.span
-        return np.array([low, *histogram.spaced(cells + 1)[1:-1], high])
-    stride = 1 if len(levels) <= max_levels else -(-len(levels) // cells)
-    between = (levels[:-1] + levels[1:]) / 2
-    return np.array([levels[0], *between[stride - 1 :: stride], levels[-1]])
-
-
-def _pairs(features: int) -> list[tuple[int, int]]:
+def feature_pairs(features: int) -> list[tuple[int, int]]:
     return list(itertools.combinations_with_replacement(range(features), 2))
 
 
-def _cells(edges: Sequence[FloatArray], points: FloatArray) -> tuple[IntArray, ...]:
+def rarities_of(pair_counts: FloatArray, features: int) -> FloatArray:
+    """Return `PairGrids.rarities`, given the rows in each cell of each pair."""
+    with_itself = [first == second for first, second in feature_pairs(features)]
+    rows = pair_counts[with_itself].diagonal(axis1=1, axis2=2)
+    usual = rows.sum(axis=1) / np.maximum(np.count_nonzero(rows, axis=1), 1)
+    return np.asarray(usual[:, None] / np.maximum(rows, 1))
+
+
+def cells_of(edges: Sequence[FloatArray], points: FloatArray) -> tuple[IntArray, ...]:
+    """Return each point's cell along each axis. A point outside takes the nearest."""
     return tuple(
         np.searchsorted(axis[1:-1], values, side="right")
         for axis, values in zip(edges, points.T, strict=True)
     )
 
 
-def _inside(edges: Sequence[FloatArray], points: FloatArray) -> BoolArray:
+def inside(edges: Sequence[FloatArray], points: FloatArray) -> BoolArray:
+    """Return whether each value lies within its axis, shaped like `points`."""
     lows, highs = np.array([(axis[0], axis[-1]) for axis in edges]).T
-    return np.asarray(((lows <= points) & (points <= highs)).all(axis=1))
-
-
-def _without_thin_cells(counts: FloatArray) -> FloatArray:
-    return np.where(counts >= MIN_CELL_ROWS, counts, 0)
+    return np.asarray((lows <= points) & (points <= highs))

@@ -5,10 +5,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from fedslice.common.arrays import FloatArray
+from fedslice.federation.latency.model.archive import StoredArray
 from fedslice.federation.latency.model.encoding import InputEncoding, TargetScale
 from fedslice.federation.latency.model.network import QuantileNetwork
 from fedslice.federation.latency.model.rows import Rows
 
+_NOTABLE_LEVEL = 1.1
 _CHUNK_ROWS = 1024  # so that every layer's activations stay in the processor's cache
 
 
@@ -22,14 +24,37 @@ class Interval:
 
 
 @dataclass(frozen=True)
+class Adjustment:
+    """A slice's own part of a network: a factor on its targets, and additions to its biases."""
+
+    level: float = 1.0
+    biases: tuple[float, ...] = ()
+
+    @property
+    def is_notable(self) -> bool:
+        """Whether the slice differs from a typical one by enough to tell the user."""
+        return bool(self.biases) or not 1 / _NOTABLE_LEVEL <= self.level <= _NOTABLE_LEVEL
+
+
+@dataclass(frozen=True)
 class Regressor:
+    """Takes features of shape (rows, features), in the units of the model's columns."""
+
     encoding: InputEncoding
     scale: TargetScale
     network: QuantileNetwork
-    weights: FloatArray
+    weights: StoredArray
 
     def with_weights(self, weights: FloatArray) -> "Regressor":
         return replace(self, weights=self.network.constrain(weights.astype(np.float32)))
+
+    def adjusted(self, adjustment: Adjustment) -> "Regressor":
+        """Return the regressor of the slice that has this adjustment."""
+        weights = self.weights
+        if adjustment.biases:
+            weights = weights.copy()
+            weights[self.network.bias_positions] += adjustment.biases
+        return replace(self, scale=self.scale.times(adjustment.level), weights=weights)
 
     def scaled_quantiles(self, features: FloatArray) -> FloatArray:
         """Shape (rows, quantiles), ascending along each row, on the network's own scale."""
@@ -42,6 +67,13 @@ class Regressor:
     def predict(self, features: FloatArray) -> FloatArray:
         """The median, in the target's unit."""
         return self.scale.decode_capped(_middle(self.scaled_quantiles(features)))
+
+    def interval(self, features: FloatArray) -> Interval:
+        """Return the network's own three quantiles, uncalibrated."""
+        (lower, median, upper), scale = self.scaled_quantiles(features).T, self.scale
+        return Interval(
+            scale.decode_capped(lower), scale.decode_capped(median), scale.decode(upper)
+        )
 
     def embed(self, features: FloatArray) -> FloatArray:
         """Each feature's share of the first layer's product, as (rows, features, width).
@@ -60,15 +92,40 @@ class Regressor:
         )
 
     def gradient(self, batch: Rows) -> FloatArray:
-        """The gradient of the batch's mean pinball loss, each row weighted by its emphasis."""
+        """Return the gradient of the batch's mean pinball loss, with rows weighted by emphasis."""
+        return self.network.gradient(*self._backpropagate(batch)) / len(batch)
+
+    def clipped_gradient(self, batch: Rows, max_norm: float) -> FloatArray:
+        """Return the sum of the rows' gradients, each first shortened to at most `max_norm`.
+
+        A row's gradient at a layer is an outer product, so its norm needs no gradient of its own
+        (Goodfellow, 2015).
+        """
+        fed, slopes = self._backpropagate(batch)
+        squares = sum(
+            (np.square(inputs).sum(axis=1) + 1) * np.square(slope).sum(axis=1)
+            for inputs, slope in zip(fed, slopes, strict=True)
+        )
+        shares = (max_norm / np.maximum(np.sqrt(squares), max_norm))[:, None]
+        return self.network.gradient(fed, [shares * slope for slope in slopes])
+
+    def losses(self, rows: Rows) -> FloatArray:
+        """Return each row's pinball loss, summed over the quantiles, on the network's scale."""
+        errors = self.scale.encode(rows.target)[:, None] - self.scaled_quantiles(rows.features)
+        losses: FloatArray = (errors * (np.array(self.network.quantiles) - (errors < 0))).sum(1)
+        return losses
+
+    def _backpropagate(self, batch: Rows) -> tuple[list[FloatArray], list[FloatArray]]:
+        """Return what each layer is fed, and the slope of each row's loss at its output."""
         inputs = self.encoding(batch.features)
         outputs = self.network.forward(self.weights, inputs)
         estimates = outputs[-1]
         # Each output is trained as the quantile that it stands for once they are sorted.
         levels = np.take(self.network.quantiles, estimates.argsort(axis=1).argsort(axis=1))
         above = estimates > self.scale.encode(batch.target)[:, None]
-        slope = (above - levels) * self.scale.emphasis(_middle(estimates))[:, None] / len(batch)
-        return self.network.backward(self.weights, inputs, outputs, slope.astype(np.float32))
+        slope = (above - levels) * self.scale.emphasis(_middle(estimates))[:, None]
+        slopes = self.network.slopes(self.weights, outputs, slope.astype(np.float32))
+        return [inputs, *outputs[:-1]], slopes
 
 
 def _middle(outputs: FloatArray) -> FloatArray:

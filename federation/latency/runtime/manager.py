@@ -6,10 +6,10 @@ from typing import Generic
 
 import numpy as np
 
-from fedslice.federation.latency.tasks import SliceData, T, Task
+from fedslice.federation.latency.tasks import Division, SliceData, T, Task
 from fedslice.federation.secure_sum import FixedPoint, Party, Words, add_words
 
-Loader = Callable[[], Sequence[SliceData]]
+Loader = Callable[[Division], Sequence[SliceData]]
 
 
 @dataclass(frozen=True)
@@ -28,8 +28,8 @@ class SliceManagers:
         self._slices: dict[str, SliceData] = {}
         self._parties: dict[str, Party] = {}
 
-    def load(self, loader: Loader) -> list[str]:
-        self._slices = {data.name: data for data in loader()}
+    def load(self, loader: Loader, division: Division) -> list[str]:
+        self._slices = {data.name: data for data in loader(division)}
         return list(self._slices)
 
     def offer_keys(self, members: Sequence[str], repeats: int) -> dict[str, bytes]:
@@ -46,10 +46,12 @@ class SliceManagers:
         for party in self._parties.values():
             party.agree(public_keys)
 
-    def answer(self, task: Task[T], fixed_point: FixedPoint, sum_number: int) -> Message[T]:
+    def answer(
+        self, tasks: Mapping[str, Task[T]], fixed_point: FixedPoint, sum_number: int
+    ) -> Message[T]:
         masked, shapes, told = [], {}, {}
         for name, data in self._slices.items():
-            reply = task(data)
+            reply = tasks[name](data)
             shapes = {key: np.shape(array) for key, array in reply.summed.items()}
             values = np.concatenate([[], *map(np.ravel, reply.summed.values())], dtype=float)
             masked.append(self._parties[name].mask(fixed_point.encode(values), sum_number))

@@ -1,4 +1,4 @@
-"""The state of training in one file, replaced atomically, from which a run resumes exactly."""
+"""The state of training, saved beside the model, from which a run resumes exactly."""
 
 import hashlib
 import json
@@ -9,83 +9,93 @@ from typing import Any
 
 import safetensors.numpy
 
-from fedslice.common.arrays import FloatArray
 from fedslice.common.errors import UserError
-from fedslice.common.storage import atomic_path, check_format_version
-from fedslice.federation.latency.model.archive import deserialise, serialise
+from fedslice.common.folders import Contents, FolderFormat
+from fedslice.federation.latency.model import archive
+from fedslice.federation.latency.model.archive import StoredArray
+from fedslice.federation.latency.privacy.ledger import Ledger
 from fedslice.federation.latency.stages.fitting import FitState
 
-FORMAT_VERSION = 1
 CHECKPOINT_FILE = "checkpoint.safetensors"
 
 _SAVE_EVERY_S = 2.0
 
 
 @dataclass
-class _Contents:
+class RunState:
+    """What a run has done so far."""
+
     identity: dict[str, str] = field(default_factory=dict)  # what must not change on resuming
     fits: dict[str, FitState] = field(default_factory=dict)
+    from_format_1: bool = False
+    ledger: Ledger | None = None  # of a private run
+    releases: dict[str, StoredArray] = field(default_factory=dict)  # that it has paid for
 
 
 class Checkpoint:
-    """Each network's latest state. Without a folder it is kept in memory only."""
+    """A run's state. Without a folder it is kept in memory only."""
 
     def __init__(self, folder: Path | None = None, *, resume: bool = False) -> None:
-        self._path = folder / CHECKPOINT_FILE if folder else None
-        self._contents = _Contents()
-        if resume and self._path and self._path.exists():
-            self._contents = _read(self._path)
-        self._saved_at, self._unsaved = time.monotonic(), False
+        self._folder, self.state = folder, RunState()
+        if resume and folder and CHECKPOINT_FORMAT.own_files(folder):
+            self.state = _read(folder)
+        self._saved_at = time.monotonic()
 
     def claim(self, identity: dict[str, Any]) -> None:
         """Refuse to go on from a run on other data or with other settings."""
-        digests = {key: _digest(value) for key, value in identity.items()}
-        for key, earlier in self._contents.identity.items():
-            if digests.get(key) != earlier:
+        for key, value in identity.items():
+            digest = _digest(*archive.split_arrays(archive.to_plain(value)))
+            if self.state.identity.setdefault(key, digest) != digest:
                 raise UserError(
-                    f"cannot resume from {self._path}: that run had different {key}; "
-                    "repeat its command, or start again with --force"
+                    f"cannot resume from {self._folder}: that run had different {key}; "
+                    "repeat it as it was, or start again with `force=True`"
                 )
-        self._contents.identity = digests
 
     def get(self, name: str) -> FitState | None:
-        return self._contents.fits.get(name)
+        return self.state.fits.get(name)
 
     def record(self, name: str, state: FitState) -> None:
-        self._contents.fits[name] = state
-        self._unsaved = True
+        self.state.fits[name] = state
         if time.monotonic() - self._saved_at > _SAVE_EVERY_S:
             self.save()
 
     def save(self) -> None:
-        if self._path is None or not self._unsaved:
-            return
-        arrays: dict[str, FloatArray] = {}
-        described = serialise(self._contents, arrays)
-        head = {"format_version": FORMAT_VERSION, "sha256": _digest(self._contents), **described}
-        with atomic_path(self._path) as draft:
-            draft.write_bytes(safetensors.numpy.save(arrays, {"checkpoint": json.dumps(head)}))
-        self._saved_at, self._unsaved = time.monotonic(), False
+        if self._folder:
+            described, arrays = archive.split_arrays(archive.to_plain(self.state))
+            files = {CHECKPOINT_FILE: safetensors.numpy.save(arrays)}
+            CHECKPOINT_FORMAT.write(self._folder, files, described)
+        self._saved_at = time.monotonic()
 
 
-def _digest(value: object) -> str:
-    arrays: dict[str, FloatArray] = {}
-    described = json.dumps(serialise(value, arrays)).encode()
-    return hashlib.sha256(described + b"".join(map(bytes, arrays.values()))).hexdigest()
+def _digest(described: object, arrays: dict[str, StoredArray]) -> str:
+    content = json.dumps(described).encode() + b"".join(map(bytes, arrays.values()))
+    return hashlib.sha256(content).hexdigest()
 
 
-def _read(path: Path) -> _Contents:
-    advice = "start again with --force"
+def _read(folder: Path) -> RunState:
     try:
-        with safetensors.safe_open(path, framework="numpy") as file:
-            head = json.loads(file.metadata()["checkpoint"])
-        check_format_version(head.pop("format_version", None), FORMAT_VERSION, path)
-        digest = head.pop("sha256")
-        contents = deserialise(_Contents, head, safetensors.numpy.load_file(path))
+        stored = CHECKPOINT_FORMAT.read(folder)
+        arrays = safetensors.numpy.load(stored.files[CHECKPOINT_FILE])
+        return archive.from_plain(RunState, archive.join_arrays(stored.description, arrays))
     except UserError:
         raise
-    except (OSError, safetensors.SafetensorError, KeyError, TypeError, ValueError) as error:
-        raise UserError(f"{path} is damaged ({error}); {advice}") from error
-    if _digest(contents) != digest:
-        raise UserError(f"{path} is damaged (its checksum differs); {advice}")
-    return contents
+    except (safetensors.SafetensorError, KeyError, ValueError) as error:
+        raise UserError(f"{folder / CHECKPOINT_FILE} is damaged: {error}") from error
+
+
+def _to_format_2(old: Contents) -> Contents:
+    """Format 1 kept the description, and a checksum of everything, in the safetensors header."""
+    content = old.files[CHECKPOINT_FILE]
+    header = json.loads(content[8 : 8 + int.from_bytes(content[:8], "little")])
+    head = json.loads(header["__metadata__"]["checkpoint"])
+    described = {key: head[key] for key in ("identity", "fits")}
+    whole = archive.join_arrays(described, safetensors.numpy.load(content))
+    if _digest(*archive.split_arrays(whole)) != head["sha256"]:
+        raise ValueError(f"the checksum of {CHECKPOINT_FILE} differs")
+    del described["identity"]["columns"]  # they are described otherwise now, and the rows tell
+    return Contents(described | {"from_format_1": True}, old.files)
+
+
+CHECKPOINT_FORMAT = FolderFormat(
+    "latency-checkpoint", "checkpoint.json", (CHECKPOINT_FILE,), migrations=[_to_format_2]
+)

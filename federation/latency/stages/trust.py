@@ -6,8 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from fedslice.federation.latency.model.architecture import NETWORKS
-from fedslice.federation.latency.model.histograms import Histogram
+from fedslice.federation.latency.model.histograms import MIN_ROWS, Histogram
 from fedslice.federation.latency.model.records import Errors, SliceTrust
 from fedslice.federation.latency.runtime.federation import Federation
 from fedslice.federation.latency.settings import Settings
@@ -24,7 +23,9 @@ def trust_table(
     histograms: Sequence[Histogram],
     errors: Mapping[str, Errors | None],
 ) -> tuple[SliceTrust, ...]:
-    alone = federation.run(partial(_error_alone, settings, len(federation.names))).open
+    alone: dict[str, float | None] = {}
+    if settings.train_alone:
+        alone = federation.run(partial(_error_alone, settings, len(federation.names))).open
     distances = federation.run(partial(_distance, histograms)).open
     return tuple(
         SliceTrust(
@@ -41,23 +42,21 @@ def trust_table(
 
 
 def _error_alone(settings: Settings, slices: int, data: SliceData) -> Reply[float | None]:
-    """The same network, batches, steps and early stopping, in a federation of this slice alone."""
-    if len(data.test) == 0:
+    """Train with the same network, batches, steps and early stopping, on this slice alone."""
+    if len(data.test) < MIN_ROWS:
         return Reply(open=None)
-    alone = Federation.in_process([data], secure=False)
+    alone = Federation.in_process([data])
     features, target = shared_histograms(alone, data.training.features.shape[1])
-    regressor = NETWORKS[settings.network].untrained(features, target, settings.seed)
-    start = FitState.start(regressor)
-    states = fit_rounds(
-        alone, SummedGradients(), regressor, settings.gradient_rounds, start, slices
-    )
+    regressor = settings.architecture.untrained(features, target, settings.seed)
+    start, strategy = FitState.start(regressor), SummedGradients()
+    states = fit_rounds(alone, strategy, regressor, settings.rounds_under(strategy), start, slices)
     fitted = regressor.with_weights(deque(states, maxlen=1).pop().best_weights)
     return Reply(open=float(np.abs(fitted.predict(data.test.features) - data.test.target).mean()))
 
 
 def _distance(histograms: Sequence[Histogram], data: SliceData) -> Reply[float | None]:
     rows = len(data.training)
-    if histograms[0].rows <= rows:
+    if min(rows, histograms[0].rows - rows) < MIN_ROWS:
         return Reply(open=None)
     gaps = []
     for histogram, values in zip(histograms, data.training.features.T, strict=True):
@@ -66,4 +65,4 @@ def _distance(histograms: Sequence[Histogram], data: SliceData) -> Reply[float |
         own = np.searchsorted(np.sort(values), ends)
         others = np.cumsum(histogram.counts) - own
         gaps.append(np.abs(own / rows - others / (histogram.rows - rows)).max())
-    return Reply(open=round(float(max(gaps)), 3))
+    return Reply(open=round(min(float(max(gaps)), 1), 3))

@@ -1,11 +1,13 @@
 """What a strategy is."""
 
+from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 
 from fedslice.common.arrays import FloatArray
+from fedslice.common.errors import UserError
 from fedslice.federation.latency.model.regressor import Regressor
 from fedslice.federation.latency.strategies.optimiser import AdamState
 from fedslice.federation.latency.tasks import Reply, SliceData, TaskResult
@@ -24,19 +26,40 @@ class Round:
     slices: int
 
 
-class Strategy(Protocol):
-    @property
-    def default_rounds(self) -> int: ...
+class Strategy(ABC):
+    """A way to turn the slices' work into one network. Subclass it to write your own.
 
+    It is sent to the slices in every round, and keeps no state of its own between rounds.
+
+    Attributes
+    ----------
+    default_rounds
+        How many rounds to train for, unless the user says.
+    """
+
+    default_rounds: int = 4000
+
+    @abstractmethod
     def contribute(self, round: Round, data: SliceData) -> Reply[Any]:
-        """A slice's work in one round."""
+        """Do one slice's work in a round. Only the total of the `summed` arrays can be read."""
 
-    def combine(self, round: Round, state: AdamState, outcome: TaskResult[Any]) -> AdamState:
-        """The orchestrator's step."""
+    @abstractmethod
+    def combine(self, round: Round, state: AdamState, result: TaskResult[Any]) -> AdamState:
+        """Take the orchestrator's step, and return the state with the new `weights`."""
+
+    def for_sizing(self) -> "Strategy":
+        """Return the strategy that trains the sizing model, whose weights are never negative."""
+        return self
+
+
+def require(holds: bool, message: str) -> None:
+    """Refuse a strategy's argument."""
+    if not holds:
+        raise UserError(message)
 
 
 def weighted_by_rows(update: FloatArray, data: SliceData) -> Reply[None]:
-    """A slice's term of a mean over rows. An update that has diverged counts for nothing."""
+    """Return a slice's term of a mean over rows. A diverged update counts for nothing."""
     if not np.abs(update).max() <= 1000:
         return Reply({"update": np.zeros_like(update), "rows": np.array(0)})
     rows = len(data.training)

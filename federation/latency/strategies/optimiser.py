@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from fedslice.common.arrays import FloatArray
+from fedslice.federation.latency.model.archive import StoredArray
 
 _BETA_1, _BETA_2 = 0.9, 0.99
 _WARM_UP_STEPS = 100
@@ -12,9 +13,9 @@ _WARM_UP_STEPS = 100
 
 @dataclass(frozen=True)
 class AdamState:
-    weights: FloatArray
-    mean: FloatArray
-    square: FloatArray
+    weights: StoredArray
+    mean: StoredArray
+    square: StoredArray
     steps: int = 0
 
     @classmethod

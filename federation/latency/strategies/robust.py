@@ -9,27 +9,38 @@ from dataclasses import dataclass
 import numpy as np
 
 from fedslice.common.arrays import FloatArray
-from fedslice.federation.latency.strategies.base import Round
+from fedslice.federation.latency.strategies.base import Round, require
 from fedslice.federation.latency.strategies.optimiser import AdamState
-from fedslice.federation.latency.strategies.summed import batch_gradient, descend
+from fedslice.federation.latency.strategies.summed import SummedGradients
 from fedslice.federation.latency.tasks import Reply, SliceData, TaskResult
 
 
-@dataclass(frozen=True)
-class TrimmedMean:
-    """Drops `trimmed_share` of the slices at each end of each coordinate; 0.5 gives the median."""
+@dataclass(frozen=True, kw_only=True)
+class TrimmedMean(SummedGradients):
+    """Like `SummedGradients`, less the highest and lowest slices in each coordinate.
 
-    trimmed_share: float
-    default_rounds: int = 4000
+    Parameters
+    ----------
+    learning_rate, rows_per_round
+        As in `SummedGradients`.
+    trimmed_share
+        The share of the slices that is dropped at each end. 0.5 gives the median.
+    """
+
+    trimmed_share: float = 0.2
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require(0 <= self.trimmed_share <= 0.5, "`trimmed_share` must be from 0 to 0.5")
 
     def contribute(self, round: Round, data: SliceData) -> Reply[FloatArray]:
-        return Reply(open=batch_gradient(round, data))
+        return Reply(open=self.batch_gradient(round, data))
 
-    def combine(self, round: Round, state: AdamState, outcome: TaskResult[FloatArray]) -> AdamState:
-        finite = [gradient for gradient in outcome.open.values() if np.isfinite(gradient).all()]
+    def combine(self, round: Round, state: AdamState, result: TaskResult[FloatArray]) -> AdamState:
+        finite = [gradient for gradient in result.open.values() if np.isfinite(gradient).all()]
         if not finite:
             return state
-        return descend(round, state, trimmed_mean(np.stack(finite), self.trimmed_share))
+        return self.descend(round, state, trimmed_mean(np.stack(finite), self.trimmed_share))
 
 
 def trimmed_mean(gradients: FloatArray, share: float) -> FloatArray:

@@ -4,41 +4,62 @@ The sum is the gradient on a batch of the pooled rows, so it does not matter how
 are.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
 from fedslice.common.arrays import FloatArray
-from fedslice.federation.latency.strategies.base import BATCH_ROWS, Round, weighted_by_rows
+from fedslice.federation.latency.strategies.base import (
+    BATCH_ROWS,
+    Round,
+    Strategy,
+    require,
+    weighted_by_rows,
+)
 from fedslice.federation.latency.strategies.optimiser import AdamState, scheduled_rate
 from fedslice.federation.latency.tasks import Reply, SliceData, TaskResult
 
-_PEAK_RATE = 0.007
-_MONOTONE_PEAK_RATE = 0.02  # non-negative weights build a cliff slowly
-_ROWS_A_ROUND = 640  # few slices take larger batches, so that their sum is no noisier
+_SIZING_LEARNING_RATE = 0.02  # non-negative weights build a cliff slowly
 
 
-@dataclass(frozen=True)
-class SummedGradients:
-    default_rounds: int = 4000
+@dataclass(frozen=True, kw_only=True)
+class SummedGradients(Strategy):
+    """Each slice sends a batch's gradient, and the orchestrator takes an Adam step on their sum.
 
-    def contribute(self, round: Round, data: SliceData) -> Reply[None]:
-        return weighted_by_rows(batch_gradient(round, data), data)
+    Parameters
+    ----------
+    learning_rate
+        Adam's rate at its peak, after a short warm-up.
+    rows_per_round
+        The rows in all the slices' batches together. A slice takes at least 64.
+    """
 
-    def combine(self, round: Round, state: AdamState, outcome: TaskResult[None]) -> AdamState:
-        return descend(round, state, outcome.totals["update"])
+    learning_rate: float = 0.007
+    rows_per_round: int = 640
 
+    def __post_init__(self) -> None:
+        require(self.learning_rate > 0, "`learning_rate` must be positive")
+        require(self.rows_per_round >= 1, "`rows_per_round` must be at least 1")
 
-def batch_gradient(round: Round, data: SliceData) -> FloatArray:
-    rows = max(BATCH_ROWS, _ROWS_A_ROUND // round.slices)
-    positions = data.random(f"batch {round.number}").integers(len(data.training), size=rows)
-    return round.regressor.gradient(data.training.take(positions))
+    def contribute(self, round: Round, data: SliceData) -> Reply[Any]:
+        return weighted_by_rows(self.batch_gradient(round, data), data)
 
+    def combine(self, round: Round, state: AdamState, result: TaskResult[Any]) -> AdamState:
+        return self.descend(round, state, result.totals["update"])
 
-def descend(round: Round, state: AdamState, gradient: FloatArray) -> AdamState:
-    """An Adam step along the gradient's direction, so that one wild batch cannot throw it off."""
-    length = float(np.square(gradient).sum()) ** 0.5  # BLAS would leave threads spinning
-    if length == 0:
-        return state
-    peak = _MONOTONE_PEAK_RATE if round.regressor.network.monotone else _PEAK_RATE
-    return state.step(gradient / length, scheduled_rate(peak, round.number, round.rounds))
+    def for_sizing(self) -> Strategy:
+        return replace(self, learning_rate=_SIZING_LEARNING_RATE)
+
+    def batch_gradient(self, round: Round, data: SliceData) -> FloatArray:
+        rows = max(BATCH_ROWS, self.rows_per_round // round.slices)
+        positions = data.random(f"batch {round.number}").integers(len(data.training), size=rows)
+        return round.regressor.gradient(data.training.take(positions))
+
+    def descend(self, round: Round, state: AdamState, gradient: FloatArray) -> AdamState:
+        """Step along the gradient's direction, so that one wild batch cannot throw Adam off."""
+        length = float(np.square(gradient).sum()) ** 0.5  # BLAS would leave threads spinning
+        if length == 0:
+            return state
+        rate = scheduled_rate(self.learning_rate, round.number, round.rounds)
+        return state.step(gradient / length, rate)

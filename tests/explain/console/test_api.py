@@ -47,7 +47,7 @@ def test_advise(client, synthetic):
         ("predict", {"rows": [ROW | {"n": "many"}]}, "rows.0: n: 'many' is not a number"),
         ("predict", {"rows": [ROW | {"n": True}]}, "rows.0.n"),
         ("predict", {"rows": [ROW | {"n": float("nan")}]}, "rows.0.n"),
-        ("predict", {"rows": [ROW | {"n": 1e300}]}, "finite number below"),
+        ("predict", {"rows": [ROW | {"n": 1e300}]}, "past the limit"),
         ("predict", {"rows": []}, "at least 1"),
         ("predict", {"rows": [ROW], "slice": "nobody"}, "no slice 'nobody'"),
         ("predict", {"rows": [ROW], "model": "other"}, "synthetic"),

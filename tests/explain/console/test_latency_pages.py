@@ -107,7 +107,7 @@ def test_the_report_opens_offline(visit, layout_faults, synthetic, tmp_path, wid
 def test_hostile_names_stay_text(console, visit, hostile, tmp_path, name):
     trained, names, file = hostile
     if name == "report":
-        page = visit(write_report(trained.folder, tmp_path, rows_file=file).html.as_uri())
+        page = visit(write_report(trained.folder, tmp_path, rows=file).html.as_uri())
     else:
         page = visit(f"{console}/2/{name}")
     open_every_tab(page)

@@ -62,7 +62,7 @@ def test_it_says_why_it_recommends_nothing(synthetic, given, sla, reason):
     [
         ({"cpu_limit": 1}, 5, {}, r"give the load \(n\)"),
         ({"n": 10, "cpu_usage": 1}, 5, {}, "'cpu_usage' is not one of cpu_limit, ram_limit, n"),
-        ({"n": 10}, float("nan"), {}, "SLA"),
+        ({"n": 10}, float("nan"), {}, "`sla`"),
         ({"n": 10}, 5, {"cpu_limit": 1}, "no price for ram_limit"),
         ({"n": 10}, 5, {"cpu_limit": -1, "ram_limit": 1}, "cpu_limit is negative"),
     ],
@@ -73,5 +73,5 @@ def test_bad_questions_are_refused(synthetic, given, sla, prices, message):
 
 
 def test_a_model_without_controls_says_how_to_get_advice(synthetic):
-    with pytest.raises(UserError, match="--controls and --load"):
+    with pytest.raises(UserError, match="name its controls and its load"):
         advise(replace(synthetic.model, sizing=None), {"n": 10}, 5)

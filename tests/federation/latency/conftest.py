@@ -1,10 +1,11 @@
 import pytest
 
 from fedslice.federation.latency.joining import open_federation
+from fedslice.federation.latency.runtime.federation import Terms
 from fedslice.federation.latency.settings import Settings
 from fedslice.federation.latency.sources import Data
 from fedslice.federation.latency.synthetic import write_synthetic_amf
-from fedslice.federation.latency.tasks import Reply
+from fedslice.federation.latency.tasks import Division, Reply
 from fedslice.federation.latency.training import train
 
 
@@ -21,10 +22,7 @@ def train_here():
 
     def run(data, notify=None, checkpoint=None, progress=None, **settings):
         chosen = Settings(**settings)
-        opened = open_federation(
-            data, chosen.seed, secure=chosen.secure, notify=notify, in_process=True
-        )
-        with opened as (federation, schema):
+        with open_federation(data, notify=notify, in_process=True) as (federation, schema):
             return train(federation, schema, chosen, checkpoint=checkpoint, progress=progress)
 
     return run
@@ -34,8 +32,9 @@ def train_here():
 def slices_of():
     """The rows that each slice would hold, which only a test may look at."""
 
-    def look(data, seed=0):
-        with open_federation(data, seed, in_process=True) as (federation, _):
+    def look(data, seed=0, method="secret"):
+        with open_federation(data, in_process=True) as (federation, _):
+            federation.agree_to(Terms(Division(seed, method)))
             return list(federation.run(lambda own: Reply(open=own)).open.values())
 
     return look

@@ -9,8 +9,7 @@ import pytest
 
 from fedslice.common.errors import UserError
 from fedslice.common.tables import parse_table, read_table
-from fedslice.federation.latency.model import load_model, save_model
-from fedslice.federation.latency.model.prediction import predict_table
+from fedslice.federation.latency.model import load_model
 from fedslice.federation.latency.synthetic import true_latency_s, write_synthetic_amf
 
 STORED = Path(__file__).with_name("format-1")
@@ -57,7 +56,7 @@ def test_intervals_hold_for_light_and_heavy_loads_alike(model, unseen):
 
 @pytest.mark.parametrize("slice_name", [None, "slice-4"])
 def test_violation_probabilities_agree_with_the_intervals(model, unseen, slice_name):
-    features = unseen[0][:50]
+    features = unseen[0][model.in_range(unseen[0])][:50]
     interval = model.interval(features, slice_name)
     for bound, expected in ((interval.lower, 0.95), (interval.upper, 0.05)):
         probability = model.violation_probability(features, bound, slice_name)
@@ -71,7 +70,7 @@ def test_violation_probabilities_come_true_as_often_as_they_say(model, unseen):
     for low in (0, 0.25, 0.5, 0.75):
         group = (low <= probability) & (probability < low + 0.25)
         assert (target > slas)[group].mean() == pytest.approx(probability[group].mean(), abs=0.07)
-    assert model.violation_probability(features, -1).min() > 0.99
+    assert model.violation_probability(features, -1.0).min() > 0.99
 
 
 def test_in_range_is_judged_jointly(model, unseen):
@@ -104,8 +103,10 @@ def test_more_resources_never_mean_more_latency(model):
 
 
 def test_embeddings_add_up_to_the_prediction(model):
-    rows = model.background()
-    np.testing.assert_allclose(model.head(model.embed(rows).sum(axis=1)), model.predict(rows), 1e-4)
+    rows, regressor = model.background(), model.regressor
+    np.testing.assert_allclose(
+        regressor.head(regressor.embed(rows).sum(axis=1)), model.predict(rows), 1e-4
+    )
 
 
 def test_the_trust_table_sees_how_far_slices_sit_apart(model):
@@ -118,7 +119,7 @@ def test_the_trust_table_sees_how_far_slices_sit_apart(model):
 def test_predict_keeps_every_row_and_the_users_own_columns(model):
     text = "note;N;cpu_limit;ram_limit;cpu_usage;ram_usage;upper\n"
     text += "a;400;4;2Gi;1,3;600000000;x\nb;;4;2Gi;1,3;600000000;y\n"
-    answered = predict_table(model, parse_table(text.encode(), "rows.csv"), sla=1000)
+    answered = model.predict_table(parse_table(text.encode(), "rows.csv"), sla=1000)
     assert answered["prediction"].iloc[0] == pytest.approx(true_latency_s(4, 2048, 400), rel=0.05)
     assert answered[["note", "cpu_usage", "input_upper", "in_range"]].to_numpy().tolist() == [
         ["a", "1.3", "x", True],
@@ -133,7 +134,7 @@ def test_an_unknown_slice_is_named(model):
 
 
 def test_a_saved_model_is_the_same_model(model, tmp_path):
-    save_model(replace(model, summaries={"rules": [1.5]}), tmp_path)
+    replace(model, attachments={"summaries.json": b"[1.5]"}).save(tmp_path)
     loaded, rows = load_model(tmp_path), model.background()
     np.testing.assert_array_equal(loaded.interval(rows).upper, model.interval(rows).upper)
     assert (loaded.schema, loaded.trust, loaded.training) == (
@@ -141,7 +142,8 @@ def test_a_saved_model_is_the_same_model(model, tmp_path):
         model.trust,
         model.training,
     )
-    assert loaded.summaries == {"rules": [1.5]}
+    assert loaded.attachments == {"summaries.json": b"[1.5]"}
+    assert loaded.slices == model.slices
 
 
 def test_a_model_stored_in_format_1_still_opens():
@@ -154,20 +156,24 @@ def test_a_model_stored_in_format_1_still_opens():
 
 
 def newer(content):
-    return json.dumps(json.loads(content) | {"format_version": 2}).encode()
+    return json.dumps(json.loads(content) | {"format_version": 3}).encode()
 
 
 @pytest.mark.parametrize(
     ("name", "change", "message"),
     [
-        ("model.json", newer, "format version 2"),
-        ("model.json", lambda content: content[:200], "model.json is damaged"),
+        ("model.json", newer, "format version 3"),
+        ("model.json", lambda content: content[:200], "is damaged"),
         (
             "model.json",
             lambda content: content.replace(b'"scale"', b'"x"'),
-            "model.json is damaged",
+            "is damaged",
         ),
-        ("weights.safetensors", lambda content: content[:-4] + b"oops", "safetensors is damaged"),
+        (
+            "weights.safetensors",
+            lambda content: content[:-4] + b"oops",
+            "safetensors is not as it was written",
+        ),
     ],
 )
 def test_a_newer_or_damaged_folder_is_refused(tmp_path, name, change, message):
@@ -183,8 +189,8 @@ def test_a_full_disk_leaves_the_earlier_model_intact(model, tmp_path):
     limits = resource.getrlimit(resource.RLIMIT_FSIZE)
     resource.setrlimit(resource.RLIMIT_FSIZE, (50_000, limits[1]))
     try:
-        with pytest.raises(UserError, match=r"cannot write .*weights.safetensors"):
-            save_model(model, folder)
+        with pytest.raises(UserError, match="cannot write"):
+            model.save(folder, force=True)
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
     assert {path.name: path.read_bytes() for path in folder.iterdir()} == before

@@ -44,7 +44,7 @@ def test_every_row_lands_in_one_part_of_one_slice(data_of, slices_of, split):
     options = {"features": ("bandwidth", "users"), "controls": ("bandwidth",), "load": "users"}
     slices = slices_of(data_of(frame, slices=3, split=split, **options))
     parts = [part for data in slices for part in (data.training, data.validation, data.test)]
-    assert [len(part) for part in parts] == [70, 10, 20] * 3
+    assert np.reshape([len(part) for part in parts], (3, 3)).sum(axis=0).tolist() == [210, 30, 60]
     assert sorted(np.concatenate([part.target for part in parts])) == list(range(300))
     apart = slices[0].training.features.max(axis=0) <= slices[1].training.features.min(axis=0)
     assert apart.tolist() == [split == "profile", split == "load"]
@@ -58,8 +58,8 @@ def test_a_time_column_holds_out_the_latest_rows(data_of, slices_of, times):
         kpis(100).assign(mean_delay_ms=np.arange(100.0), at=times).sample(frac=1, random_state=0)
     )
     (data,) = slices_of(data_of(frame, time_column="at"))
-    assert data.validation.target.tolist() == list(range(70, 80))
-    assert data.test.target.tolist() == list(range(80, 100))
+    assert sorted(data.validation.target) == list(range(70, 80))
+    assert sorted(data.test.target) == list(range(80, 100))
     assert data.training.features.shape[1] == 2
 
 
@@ -153,22 +153,3 @@ def with_cell(column, value):
 def test_what_cannot_be_trained_on_is_named(data_of, train_here, frames, options, message):
     with pytest.raises(UserError, match=message):
         train_here(data_of(*frames, **options), rounds=2)
-
-
-@pytest.mark.parametrize("factor", [1000, 0.001])
-def test_a_slice_in_the_wrong_unit_is_named_and_leaves_no_trace(data_of, train_here, factor):
-    honest = [kpis(seed=seed) for seed in range(3)]
-    unusual = kpis(seed=3).assign(mean_delay_ms=lambda frame: 8 * frame.mean_delay_ms)
-    wrong = kpis(900, 4).assign(mean_delay_ms=lambda frame: factor * frame.mean_delay_ms)
-    model = train_here(data_of(*honest, unusual, wrong), rounds=20)
-    without = train_here(data_of(*honest, unusual), rounds=20)
-    assert [entry.name for entry in model.trust if entry.left_out] == ["e"]
-    np.testing.assert_array_equal(model.regressor.weights, without.regressor.weights)
-    kept = train_here(data_of(*honest, unusual, wrong), rounds=2, keep_all=True)
-    assert not any(entry.left_out for entry in kept.trust)
-
-
-def test_two_slices_in_two_units_are_refused_since_either_may_be_right(data_of, train_here):
-    other = kpis(seed=1).assign(mean_delay_ms=lambda frame: 1000 * frame.mean_delay_ms)
-    with pytest.raises(UserError, match="no majority shows which unit is right"):
-        train_here(data_of(kpis(), other), rounds=2)

@@ -1,4 +1,3 @@
-import dataclasses
 import json
 import re
 import sys
@@ -11,7 +10,6 @@ from fedslice.explain.latency.report.writing import write_report
 from fedslice.explain.latency.summaries import summarise
 from fedslice.federation.latency import joining
 from fedslice.federation.latency.joining import open_federation
-from fedslice.federation.latency.model import save_model
 from fedslice.federation.latency.model.rows import Rows
 from fedslice.federation.latency.runtime.federation import Federation
 from fedslice.federation.latency.runtime.manager import SliceManagers
@@ -79,21 +77,23 @@ def test_planted_values_are_in_no_message_no_model_folder_and_no_report(
 
     monkeypatch.setattr(joining, "survey", overheard(survey))
     monkeypatch.setattr(
-        SliceManagers, "answer", lambda self, task, *rest: answer(self, overheard(task), *rest)
+        SliceManagers,
+        "answer",
+        lambda self, tasks, *rest: answer(self, {n: overheard(t) for n, t in tasks.items()}, *rest),
     )
     with open_federation(data, in_process=True) as (federation, schema):
         model = train(federation, schema, Settings(rounds=10))
-        model = dataclasses.replace(model, summaries=summarise(model, federation))
+        model = summarise(model, federation)
         assert len(before_masking) > 100
         assert secrets_in(before_masking) == []
 
         federation.run(lambda own: Reply(open=own.training))  # the search can find a real leak
         assert len(secrets_in(before_masking[-4:])) >= 8
 
-    save_model(model, tmp_path / "model")
+    model.save(tmp_path / "model")
     report = write_report(tmp_path / "model", tmp_path / "report")
     assert secrets_in(safetensors.numpy.load_file(tmp_path / "model/weights.safetensors")) == []
-    for file in (*(tmp_path / "model").glob("*.json"), report.json):
+    for file in (*(tmp_path / "model").rglob("*.json"), report.json):
         assert secrets_in(json.loads(file.read_text())) == []
     assert secrets_in(report.html.read_text()) == []
 

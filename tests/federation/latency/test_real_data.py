@@ -12,8 +12,6 @@ from fedslice.federation.latency.runtime.federation import Federation
 from fedslice.federation.latency.settings import Settings
 from fedslice.federation.latency.sources import Data
 from fedslice.federation.latency.stages import trust
-from fedslice.federation.latency.stages.census import shared_histograms
-from fedslice.federation.latency.stages.screening import leave_out_wrong_units
 from fedslice.federation.latency.tasks import Reply
 from fedslice.federation.latency.training import train
 
@@ -42,25 +40,9 @@ def pooled(slices, *parts):
     return np.vstack([each.features for each in rows]), np.hstack([each.target for each in rows])
 
 
-def named_by_the_screen(slices):
-    federation = Federation.in_process(slices, secure=False)
-    histograms, _ = shared_histograms(federation, slices[0].training.features.shape[1])
-    leave_out_wrong_units(federation, histograms)
-    return list(federation.left_out)
-
-
 def in_another_unit(slices, wrong, factor):
     rows = replace(wrong.training, target=factor * wrong.training.target)
     return [replace(data, training=rows) if data is wrong else data for data in slices]
-
-
-@pytest.mark.parametrize("table", [*SPLITS, "web server", "drives", "drives, latest rows"])
-def test_any_slice_in_the_wrong_unit_is_named_and_no_honest_one(amf, others, slices_of, table):
-    slices = slices_of(others.get(table) or replace(amf, split=table))
-    assert named_by_the_screen(slices) == []
-    for wrong in slices:
-        for factor in (1000, 0.001):
-            assert named_by_the_screen(in_another_unit(slices, wrong, factor)) == [wrong.name]
 
 
 @pytest.mark.slow

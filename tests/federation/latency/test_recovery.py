@@ -149,8 +149,7 @@ def test_a_checkpoint_of_another_run_or_a_damaged_one_is_refused(data, train_her
     whole = (tmp_path / CHECKPOINT_FILE).read_bytes()
     for content, message in [
         (whole[:-100], "is damaged"),
-        (whole[:-4] + b"oops", "its checksum differs"),
-        (whole.replace(b'format_version\\": 1', b'format_version\\": 2'), "format version 2"),
+        (whole[:-4] + b"oops", "is damaged"),
     ]:
         (tmp_path / CHECKPOINT_FILE).write_bytes(content)
         with pytest.raises(UserError, match=message):
@@ -167,7 +166,7 @@ def test_a_checkpoint_stored_in_format_1_still_opens():
 SAVING_EVERY_ROUND = """
 import sys
 from pathlib import Path
-from fedslice.federation.latency import joining, model, settings, sources, training
+from fedslice.federation.latency import joining, settings, sources, training
 from fedslice.federation.latency.stages import checkpoint
 
 checkpoint._SAVE_EVERY_S = 0
@@ -181,7 +180,7 @@ with joining.open_federation(data, in_process=True) as (federation, schema):
         checkpoint=checkpoint.Checkpoint(out, resume=True),
         progress=lambda stage, done, total: print(done, flush=True),
     )
-model.save_model(trained, out)
+trained.save(out, force=True)
 """
 
 

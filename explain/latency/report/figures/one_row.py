@@ -73,13 +73,16 @@ def lime_effects(explainer: Explainer, found: RowExplanation) -> Figure:
     order = np.argsort(-np.abs(found.lime.effects))[:MAX_SHOWN_FEATURES]
     effects = found.lime.effects[order]
     labels = [
-        _two_lines(schema.features[i].label, f"per {amount(deviation[i], schema.features[i], 2)}")
-        for i in order
+        _two_lines(schema.features[i].label, _step(schema.features[i], deviation[i])) for i in order
     ]
     trace = plots.bars(effects, _signed(effects), width=0.6, hoverinfo="skip")
     x, y = in_target_unit("local slope", schema.target), plots.named_rows(labels)
     height = max(300, 60 + 48 * len(order))
     return plots.figure([trace], x, y, height, **_value_column(effects, 0, schema.target))
+
+
+def _step(column: Column, deviation: float) -> str:
+    return "against its others" if column.categories else f"per {amount(deviation, column, 2)}"
 
 
 def lime_fit(explainer: Explainer, found: RowExplanation) -> Figure:

@@ -54,6 +54,14 @@ def in_target_unit(title: str, target: Column) -> plots.Part:
     return plots.axis(with_unit(title, target))
 
 
+def feature_axis(column: Column) -> plots.Part:
+    axis = plots.axis(titled(column), zeroline=False)
+    if column.categories:
+        names = [plain(name) for name in column.categories]
+        axis |= {"tickvals": list(range(len(names))), "ticktext": names}
+    return axis
+
+
 def methods(explainer: Explainer) -> Figure:
     order = standings(explainer.findings)[:MAX_SHOWN_FEATURES]
     labels = [wrapped(feature(explainer.model.schema, each.feature).label) for each in order]
@@ -99,7 +107,7 @@ def beeswarm(found: list[Cloud], target: Column) -> Figure:
 def shap_dependence(cloud: Cloud, target: Column) -> Figure:
     marker = {"size": 6, "color": plots.BLUE, "opacity": 0.35}
     trace = plots.dots(cloud.values, cloud.effects, marker, hoverinfo="x+y")
-    x = plots.axis(titled(cloud.column), zeroline=False)
+    x = feature_axis(cloud.column)
     return plots.figure([trace], x, in_target_unit("SHAP value", target))
 
 
@@ -114,8 +122,10 @@ def curves(explainer: Explainer) -> list[Figure]:
     for standing in standings(findings)[:MAX_SHOWN_FEATURES]:
         curve = findings.curves[standing.feature]
         trace = plots.line(curve.values, curve.predictions, plots.BLUE, hoverinfo="x+y")
-        trace |= {"mode": "lines+markers", "marker": {"size": 4}}
-        x = plots.axis(titled(feature(schema, standing.feature)), zeroline=False)
+        column = feature(schema, standing.feature)
+        mode, size = ("markers", 10) if column.categories else ("lines+markers", 4)
+        trace |= {"mode": mode, "marker": {"size": size}}
+        x = feature_axis(column)
         figures.append(plots.figure([trace], x, y, 220))
     return figures
 
@@ -127,15 +137,16 @@ def pair_labels(explainer: Explainer) -> list[str]:
 
 def surface(explainer: Explainer, pair: Surface) -> Figure:
     schema = explainer.model.schema
+    has_text = any(feature(schema, name).categories for name in pair.features)
+    contour = {"type": "contour", "line": {"width": 0.5, "color": "white"}}
     trace = {
-        "type": "contour",
+        **({"type": "heatmap"} if has_text else contour),
         "x": pair.values[0],
         "y": pair.values[1],
         "z": np.transpose(pair.predictions),
         "colorscale": plots.SCALE,
-        "line": {"width": 0.5, "color": "white"},
         "colorbar": plots.colour_bar(titled(schema.target)),
         "hoverinfo": "x+y+z",
     }
-    x, y = (plots.axis(titled(feature(schema, name))) for name in pair.features)
+    x, y = (feature_axis(feature(schema, name)) for name in pair.features)
     return plots.figure([trace], x, y)

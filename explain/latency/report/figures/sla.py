@@ -6,8 +6,9 @@ from collections.abc import Mapping
 import numpy as np
 
 from fedslice.common.arrays import FloatArray
-from fedslice.explain.latency.advice import Advice, measured_options, sizing_of
+from fedslice.explain.latency.advice import Advice
 from fedslice.explain.latency.explainer import Explainer
+from fedslice.explain.latency.options import Sizer
 from fedslice.explain.latency.words import feature, number, titled, with_unit
 from fedslice.explain.web import plots
 from fedslice.explain.web.plots import Figure, plain
@@ -21,12 +22,13 @@ def _sla_line(x: object, y: object) -> plots.Part:
 
 def risk_curves(explainer: Explainer, sla: float) -> Figure:
     """Every slice's curve, with the riskiest and the safest at this SLA picked out."""
-    findings, names = explainer.findings, list(explainer.risks(sla))
+    names = list(explainer.risks(sla))
+    curves = {name: part.risk for name, part in explainer.model.slices.items() if part.risk}
     colours = {names[-1]: plots.BLUE, names[0]: plots.ORANGE}
     traces = [
         plots.line(
-            findings.slas,
-            100 * np.array(findings.risks[name]),
+            curves[name].slas,
+            100 * np.array(curves[name].shares),
             colours.get(name, plots.GREY),
             width=3 if name in colours else 1,
             name=plain(name),
@@ -35,21 +37,24 @@ def risk_curves(explainer: Explainer, sla: float) -> Figure:
         )
         for name in sorted(names, key=lambda name: name in colours)
     ]
-    logarithmic = min(sla, findings.slas[0]) > 0 and findings.slas[-1] > 30 * findings.slas[0]
+    slas = np.concatenate([curve.slas for curve in curves.values()])
+    logarithmic = min(sla, slas.min()) > 0 and slas.max() > 30 * slas.min()
     scale = {"type": "log", "dtick": "D2", "minorloglabels": "complete"} if logarithmic else {}
     x = plots.axis(f"SLA on {titled(explainer.model.schema.target)}", **scale)
     y = plots.axis("traffic over the SLA (%)", range=[-2, 102])
     return plots.figure([*traces, _sla_line([sla, sla], [0, 100])], x, y, showlegend=True)
 
 
-def load_curve(explainer: Explainer, setting: Mapping[str, float], sla: float) -> Figure:
+def load_curve(
+    explainer: Explainer, sizer: Sizer, setting: Mapping[str, float], sla: float
+) -> Figure:
     """Latency against load under the setting's limits, only where such loads were measured."""
-    schema, sizing = explainer.model.schema, sizing_of(explainer.model)
+    schema, sizing = explainer.model.schema, sizer.shared
     *controls, load = sizing.inputs
     loads = np.union1d(sizing.settings[-1], [setting[load]])
-    points = np.column_stack([np.tile([setting[c] for c in controls], (len(loads), 1)), loads])
-    interval, measured = sizing.interval(points), sizing.covers(points)
-    median, upper = np.where(measured, [interval.prediction, interval.upper], np.nan)
+    options = sizer.options([*(np.array([setting[name]]) for name in controls), loads])
+    median, upper = curves = np.full((2, len(loads)), np.nan)
+    curves[:, np.isin(loads, options.settings[:, -1])] = options.prediction, options.upper
     here = loads == setting[load]
     traces = [
         plots.line(loads, upper, plots.SKY, dash="dot", name="upper bound"),
@@ -63,12 +68,12 @@ def load_curve(explainer: Explainer, setting: Mapping[str, float], sla: float) -
 
 
 def limits_figure(
-    explainer: Explainer, setting: Mapping[str, float], sla: float, advice: Advice
+    explainer: Explainer, sizer: Sizer, setting: Mapping[str, float], sla: float, advice: Advice
 ) -> Figure:
     """The upper bound over the first two controls, blank where nothing was measured."""
-    schema, sizing = explainer.model.schema, sizing_of(explainer.model)
+    schema, sizing = explainer.model.schema, sizer.shared
     free = sizing.inputs[:-1][:2]
-    options = measured_options(sizing, {n: v for n, v in setting.items() if n not in free})
+    options = sizer.measured({n: v for n, v in setting.items() if n not in free})
     titles = [titled(feature(schema, name)) for name in free]
     upper_title = with_unit("upper bound", schema.target)
     if len(free) == 1:

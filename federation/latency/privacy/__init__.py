@@ -1,0 +1,1 @@
+"""Training with differential privacy for each row, over everything that is released."""
