@@ -23,7 +23,7 @@ def read_values(
             raise UserError(f"{name} is given twice")
         column = words.feature(schema, name)
         # A name such as `delay (s)` gives its unit to a plain number, as it does in a table.
-        if split_unit(key)[1] and key != name and not column.categories:
+        if split_unit(str(key))[1] and key != name and not column.categories:
             value = float(column.read(as_table({key: value}, "the question"))[0])
         found[name] = column.parse(value)
     return found

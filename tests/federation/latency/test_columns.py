@@ -13,6 +13,7 @@ from fedslice.federation.latency.data.survey import survey
 from fedslice.federation.latency.joining import open_federation
 from fedslice.federation.latency.model.schema import Column, Schema
 from fedslice.federation.latency.sources import Data, Source
+from fedslice.federation.latency.tasks import Reply
 
 
 def kpis(rows=300, seed=0):
@@ -201,6 +202,13 @@ def test_one_frame_is_one_slice_unless_it_is_to_be_divided(slices_of):
         assert [each.name for each in slices_of(data)] == names
     schema = chosen(frames["all"], slice_column="tenant").schema
     assert (schema.slice_column, schema.feature_names) == ("Tenant", ("bandwidth", "users"))
+
+
+def test_frames_reach_slices_in_ray_actors(ray_running):
+    data = Data(frames={"north": kpis(100), "south": kpis(200)}, target="mean_delay_ms")
+    with open_federation(data) as (federation, _):
+        told = federation.run(lambda own: Reply(open=len(own.training))).open
+    assert told == {"north": 70, "south": 140}
 
 
 def test_one_file_under_two_names_is_refused(tmp_path):
