@@ -8,6 +8,7 @@ from fedslice.common.arrays import BoolArray, FloatArray, IntArray
 from fedslice.common.compiled import compiled, each_index, inlined
 from fedslice.envs.candidates import (
     NO_PAIR,
+    STATION_HANDOFF,
     UNSERVED,
     Attachment,
     Candidates,
@@ -31,6 +32,15 @@ class Outcome(NamedTuple):
     handoff_cost: FloatArray
     efficiency: FloatArray  # the device's term of (2)
     reward: FloatArray  # its gain under the scenario's objective, less the handoff cost
+    delivered_mbps: FloatArray  # its demand, less what a handover's interruption took
+    asked: IntArray  # the candidate that it asked for
+    cause: IntArray  # a `Cause`: why it did not get that one
+    link_failed: BoolArray  # T310 ran out at the end of the slot
+
+
+@inlined
+def fits(need: float, free: float) -> bool:
+    return need <= free + _ROUNDING
 
 
 @inlined
@@ -53,8 +63,8 @@ def has_room(
     return bool(
         c != UNSERVED
         and options.allowed[w, d, c]
-        and options.need_mhz[w, d, c] <= free_mhz[j, k] + _ROUNDING
-        and options.need_mbps[w, d, c] <= free_mbps[j] + _ROUNDING
+        and fits(options.need_mhz[w, d, c], free_mhz[j, k])
+        and fits(options.need_mbps[w, d, c], free_mbps[j])
     )
 
 
@@ -62,7 +72,7 @@ def has_room(
 def admit(
     network: Network, now: Conditions, last: Attachment, options: Candidates, actions: IntArray
 ) -> tuple[IntArray, FloatArray, FloatArray]:
-    """The candidate that each device gets, and the bandwidth and core rate left free.
+    """Return the candidate that each device gets, and the bandwidth and core rate left free.
 
     In the slot's random order: first the devices that stay, then those that move, then refused
     movers on the pair that they held. So a joint scheme that fits is admitted whole.
@@ -81,7 +91,8 @@ def admit(
                 if stays == turn_of_stayers and claim(options, w, d, c, pools, cores):
                     granted[w, d] = c
         for d in now.turn_order[w]:
-            if granted[w, d] == UNSERVED != actions[w, d] and last.held_mhz[w, d] > 0:
+            refused = granted[w, d] == UNSERVED and actions[w, d] != UNSERVED
+            if refused and last.held_mhz[w, d] > 0:
                 for c in range(count):
                     if options.is_last[w, d, c] and claim(options, w, d, c, pools, cores):
                         granted[w, d] = c
@@ -97,10 +108,13 @@ def settle(
     admitted: tuple[IntArray, FloatArray, FloatArray],
     weights: tuple[float, float, float],
     uniform_grant: bool,
+    interrupted_share: float,
 ) -> tuple[Outcome, Attachment]:
     """Give the admitted devices their bandwidth, and work out what each earns.
 
     With `uniform_grant` each in turn adds a random share of what is still free, as in the paper.
+    A change of station carries nothing for `interrupted_share` of the slot. The caller fills in
+    the outcome's last three fields.
     """
     granted, free_mhz, free_mbps = admitted
     shape = granted.shape
@@ -121,6 +135,10 @@ def settle(
         np.zeros(shape),
         np.zeros(shape),
         np.zeros(shape),
+        np.zeros(shape),
+        granted,
+        np.zeros(shape, dtype=np.int8),
+        np.zeros(shape, dtype=np.bool_),
     )
     for w, turn in each_index(shape):
         d = now.turn_order[w, turn]
@@ -141,6 +159,10 @@ def settle(
         cost = options.handoff_cost[w, d, c]
         out.handoff_kind[w, d] = handoff_kind(last.slice[w, d], last.station[w, d], j, k)
         out.handoff_cost[w, d] = cost
-        out.efficiency[w, d] = now.demand_mbps[w, d] / bandwidth_mhz - cost
-        out.reward[w, d] = gain(weights, now.demand_mbps[w, d], bandwidth_mhz) - cost
+        delivered_mbps = now.demand_mbps[w, d]
+        if out.handoff_kind[w, d] >= STATION_HANDOFF:
+            delivered_mbps *= 1 - interrupted_share
+        out.delivered_mbps[w, d] = delivered_mbps
+        out.efficiency[w, d] = delivered_mbps / bandwidth_mhz - cost
+        out.reward[w, d] = gain(weights, delivered_mbps, bandwidth_mhz) - cost
     return out, after

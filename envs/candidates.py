@@ -1,8 +1,9 @@
 """The (slice, station) pairs among which a device chooses, and what each would take and give."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from fedslice.common.arrays import BoolArray, FloatArray, IntArray
 from fedslice.common.compiled import compiled, inlined, unsigned
@@ -14,6 +15,7 @@ from fedslice.envs.sites.settings import MAX_STATIONS
 UNSERVED = 0  # the candidate that every device always has
 NO_PAIR = -1  # as a slice or station index
 HANDOFF_KINDS = ("none", "slice", "station", "both")
+STATION_HANDOFF = HANDOFF_KINDS.index("station")  # this kind and the next change the station
 
 _SERVED_GAIN = 100.0
 _STATION_BITS = 2 ** MAX_STATIONS.bit_length() - 1
@@ -48,6 +50,11 @@ class Candidates(NamedTuple):
     def immediate_value(self, cost_share: float = 1.0) -> FloatArray:
         """Gain less handoff cost, spread over the slots that it takes to get them."""
         return (self.gain - cost_share * self.handoff_cost) / (1 + self.wait_slots)
+
+
+def chosen(values: NDArray[Any], index: IntArray) -> NDArray[Any]:
+    """Return each device's entry of `values`, whose last axis runs over candidates or stations."""
+    return np.take_along_axis(values, index[..., None], axis=-1)[..., 0]
 
 
 def unattached(network: Network, worlds: int, devices: int) -> Attachment:
@@ -99,8 +106,45 @@ def list_candidates(
     strongest: int,
     weights: tuple[float, float, float],
 ) -> Candidates:
+    """Return each device's candidates, at its `strongest` stations under these conditions."""
     worlds, devices, stations = now.sinr.shape
-    strongest = min(strongest, stations)
+    nearby = np.empty((worlds, min(strongest, stations), devices), dtype=np.int64)
+    for w in range(worlds):
+        nearby[w] = _strongest_stations(now.sinr[w], last.station[w], nearby.shape[1])
+    return _candidates_at(network, now, last, nearby, weights)
+
+
+def relist(
+    network: Network,
+    now: Conditions,
+    last: Attachment,
+    options: Candidates,
+    weights: tuple[float, float, float],
+) -> Candidates:
+    """Return the same pairs in the same order, with their needs and gains on another channel."""
+    stations = options.station[..., UNSERVED + 1 :: network.station_slices.shape[1]]
+    nearby = np.ascontiguousarray(stations.transpose(0, 2, 1), dtype=np.int64)
+    relisted = _candidates_at(network, now, last, nearby, weights)
+    return relisted._replace(wait_slots=options.wait_slots)
+
+
+def without(options: Candidates, devices: BoolArray) -> Candidates:
+    """Return the candidates with no pair allowed to these devices."""
+    allowed = options.allowed.copy()
+    allowed[devices, UNSERVED + 1 :] = False
+    return options._replace(allowed=allowed)
+
+
+@compiled
+def _candidates_at(
+    network: Network,
+    now: Conditions,
+    last: Attachment,
+    nearby: IntArray,
+    weights: tuple[float, float, float],
+) -> Candidates:
+    """List the pairs of the stations in `nearby`, shape (worlds, stations of a device, devices)."""
+    worlds, strongest, devices = nearby.shape
     shape = (worlds, devices, 1 + strongest * network.station_slices.shape[1])
     out = Candidates(
         np.full(shape, NO_PAIR, dtype=np.int16),
@@ -116,7 +160,6 @@ def list_candidates(
     out.allowed[:, :, UNSERVED] = True
     need_mbps = np.empty(len(network.core_mbps))
     for w in range(worlds):
-        nearby = _strongest_stations(now.sinr[w], last.station[w], strongest)
         for d in range(devices):
             if now.present[w, d]:
                 _needed_rates(network, now, w, d, need_mbps)
@@ -138,8 +181,10 @@ def _list_pairs(
 ) -> None:
     last_slice, last_station = last.slice[w, d], last.station[w, d]
     places = network.station_slices.shape[1]
-    for rank in range(len(nearby)):
-        k = unsigned(nearby[rank, d])
+    for rank in range(nearby.shape[1]):
+        if nearby[w, rank, d] == NO_PAIR:
+            continue
+        k = unsigned(nearby[w, rank, d])
         efficiency = now.spectral_efficiency[w, d, k]
         for place in range(places):
             c, j = unsigned(1 + rank * places + place), network.station_slices[k, place]
@@ -168,7 +213,7 @@ def _needed_rates(network: Network, now: Conditions, w: int, d: int, out: FloatA
 
 @compiled
 def _strongest_stations(sinr: FloatArray, last_station: IntArray, count: int) -> IntArray:
-    """Shape (count, devices), by falling SINR. `last_station` takes the last place if left out.
+    """Return stations by falling SINR, shape (count, devices), always with `last_station`.
 
     Positive floats sort as their bits do. With the station's number put in the lowest bits, the
     sort needs no branch, and so runs on several devices at once.

@@ -9,11 +9,10 @@ import numpy as np
 from fedslice.common.arrays import BoolArray, FloatArray, IntArray
 from fedslice.envs import traffic
 from fedslice.envs.mobility.model import Movement, length_m
-from fedslice.envs.radio.models import channel_of
+from fedslice.envs.radio.channel import Channel
 from fedslice.envs.radio.sinr import sinr_of, spectral_efficiency
 from fedslice.envs.randomness import Draws, Episode
 from fedslice.envs.scenario import Scenario
-from fedslice.envs.sites.layout import Layout
 
 _AVERAGE_WEIGHT = 0.25  # of the newest slot in the moving average
 _FAINTEST = 1e-4  # so that the average soon forgets an outage
@@ -26,7 +25,8 @@ class Conditions(NamedTuple):
     present: BoolArray
     position_m: FloatArray  # (worlds, devices, 2)
     speed_mps: FloatArray
-    sinr: FloatArray  # a ratio, (worlds, devices, stations); 0 for a station that is down
+    loss_db: FloatArray  # (worlds, devices, stations); infinite for a station that is down
+    sinr: FloatArray  # a ratio, shaped like `loss_db`; 0 for a station that is down
     spectral_efficiency: FloatArray  # in bit/s/Hz, shaped like `sinr`
     average_sinr_db: FloatArray  # a moving average, likewise
     demand_mbps: FloatArray
@@ -37,23 +37,27 @@ class Conditions(NamedTuple):
 
 
 def unfold(
-    scenario: Scenario, layout: Layout, movement: Movement, episodes: Sequence[Episode]
+    scenario: Scenario, channel: Channel, movement: Movement, episodes: Sequence[Episode]
 ) -> Iterator[Conditions]:
-    """The slots of these episodes, side by side and without end."""
+    """Yield the true slots of these episodes, side by side and without end.
+
+    Where devices act on measurements there is a slot -1, in which they take their first.
+    """
     draws = Draws(episodes)
     positions = movement.positions(draws)
-    loss_db = channel_of(scenario, layout).start(draws)
+    link_loss = channel.start(draws)
     requirements = traffic.requirements(scenario, draws)
     arrival, departure = traffic.stays(scenario, draws)
 
     last: Conditions | None = None
-    for slot in itertools.count():
+    for slot in itertools.count(-1 if scenario.is_measured else 0):
         position_m = next(positions)
         moved_m = length_m(position_m - (last.position_m if last else position_m))
-        transmitting = stations_up(scenario, len(layout.stations_m), slot)
-        sinr = sinr_of(loss_db(position_m, moved_m), transmitting, scenario.radio)
-        sinr_db = 10 * np.log10(sinr.astype(np.float32) + _FAINTEST)
-        average_db = last.average_sinr_db if last else sinr_db
+        transmitting = stations_up(scenario, len(channel.layout.stations_m), slot)
+        loss_db = link_loss(position_m, moved_m)
+        if not transmitting.all():
+            loss_db = np.where(transmitting, loss_db, np.inf)
+        sinr = sinr_of(loss_db, transmitting, scenario.radio)
         demand_mbps, delay_budget_ms = next(requirements)
         lots = draws.uniform(2, scenario.devices)
         last = Conditions(
@@ -61,9 +65,10 @@ def unfold(
             present=(arrival <= slot) & (slot < departure),
             position_m=position_m,
             speed_mps=moved_m / scenario.slot_s,
+            loss_db=loss_db,
             sinr=sinr,
             spectral_efficiency=spectral_efficiency(sinr, scenario.radio),
-            average_sinr_db=average_db + _AVERAGE_WEIGHT * (sinr_db - average_db),
+            average_sinr_db=moving_average_db(sinr, last),
             demand_mbps=demand_mbps,
             delay_budget_ms=delay_budget_ms,
             burst_kbit=demand_mbps * scenario.traffic.burst_ms,
@@ -71,6 +76,14 @@ def unfold(
             grant_share=lots[:, 1].copy(),
         )
         yield last
+
+
+def moving_average_db(sinr: FloatArray, last: Conditions | None) -> FloatArray:
+    """Return the moving average of each link's SINR, once this slot's is in it."""
+    sinr_db = 10 * np.log10(sinr.astype(np.float32) + _FAINTEST)
+    average_db = last.average_sinr_db if last else sinr_db
+    moved_db: FloatArray = average_db + _AVERAGE_WEIGHT * (sinr_db - average_db)
+    return moved_db
 
 
 def stations_up(scenario: Scenario, stations: int, slot: int) -> BoolArray:

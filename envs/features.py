@@ -22,13 +22,25 @@ FEATURES = (
     "bandwidth needed",
     "is unserved",
 )
-IMMEDIATE_GAIN = FEATURES.index("immediate gain")
-BANDWIDTH_NEEDED = FEATURES.index("bandwidth needed")
+(
+    IMMEDIATE_GAIN,
+    _EFFICIENCY,
+    _AVERAGE_SINR,
+    _LEAD,
+    _POOL_SHARE,
+    _POOL_ROOM,
+    _CORE_ROOM,
+    _WAIT,
+    _HANDOFF_COST,
+    _SPEED,
+    BANDWIDTH_NEEDED,
+    _IS_UNSERVED,
+) = range(len(FEATURES))
 
 # Units that bring each feature to about 1.
 GAIN_UNIT = 4.0
 BANDWIDTH_UNIT_MHZ = 5.0
-_EFFICIENCY_UNIT = 4.0
+EFFICIENCY_UNIT = 4.0
 _UNIT_DB = 20.0
 _UNITS_PER_LOG = 10 / np.log(10) / _UNIT_DB
 _SPEED_UNIT_MPS = 10.0
@@ -39,7 +51,7 @@ _WAIT_UNIT_SLOTS = 3.0
 def full_features(
     network: Network, now: Conditions, last: Attachment, options: Candidates
 ) -> FloatArray:
-    """Shape (worlds, devices, candidates, features); zeros for a pair that is not allowed.
+    """Return the features, shape (worlds, devices, candidates, 12); zeros if not allowed.
 
     A device that goes unserved keeps its last station, so `UNSERVED` shows that station's channel.
     """
@@ -61,7 +73,7 @@ def _describe_channels(
     for k in range(now.sinr.shape[2]):
         best, second = max(best, now.sinr[w, d, k]), max(second, min(best, now.sinr[w, d, k]))
     speed = min(now.speed_mps[w, d] / _SPEED_UNIT_MPS, 4.0)
-    out[w, d, UNSERVED, 11] = 1
+    out[w, d, UNSERVED, _IS_UNSERVED] = 1
     described, efficiency, average, lead = NO_PAIR, 0.0, 0.0, 0.0
     for c in range(out.shape[2]):
         if not options.allowed[w, d, c]:
@@ -69,12 +81,12 @@ def _describe_channels(
         station = last.station[w, d] if c == UNSERVED else options.station[w, d, c]
         if station != described:
             described, k = station, unsigned(station)
-            efficiency = now.spectral_efficiency[w, d, k] / _EFFICIENCY_UNIT
+            efficiency = now.spectral_efficiency[w, d, k] / EFFICIENCY_UNIT
             average = min(now.average_sinr_db[w, d, k] / _UNIT_DB, 3.0)
             own, rival = now.sinr[w, d, k], second if now.sinr[w, d, k] == best else best
             lead = max(-2.0, min(np.log((own + 1e-9) / (rival + 1e-9)) * _UNITS_PER_LOG, 3.0))
-        out[w, d, c, 1], out[w, d, c, 2], out[w, d, c, 3] = efficiency, average, lead
-        out[w, d, c, 9] = speed
+        out[w, d, c, _EFFICIENCY], out[w, d, c, _AVERAGE_SINR] = efficiency, average
+        out[w, d, c, _LEAD], out[w, d, c, _SPEED] = lead, speed
 
 
 @inlined
@@ -89,30 +101,30 @@ def _describe_pairs(
         free_mhz = last.free_mhz[w, j, k] + options.is_last[w, d, c] * last.held_mhz[w, d]
         free_mbps = last.free_mbps[w, j] + (j == last.slice[w, d]) * last.held_mbps[w, d]
         wait_slots = options.wait_slots[w, d, c]
-        out[w, d, c, 0] = (options.gain[w, d, c] - cost) / (1 + wait_slots) / GAIN_UNIT
-        out[w, d, c, 4] = need_mhz / network.bandwidth_mhz[j, k]
-        out[w, d, c, 5] = _room(free_mhz, need_mhz)
-        out[w, d, c, 6] = _room(free_mbps, options.need_mbps[w, d, c])
-        out[w, d, c, 7] = wait_slots / (_WAIT_UNIT_SLOTS + wait_slots)
-        out[w, d, c, 8] = cost / GAIN_UNIT
-        out[w, d, c, 10] = need_mhz / BANDWIDTH_UNIT_MHZ
+        out[w, d, c, IMMEDIATE_GAIN] = (options.gain[w, d, c] - cost) / (1 + wait_slots) / GAIN_UNIT
+        out[w, d, c, _POOL_SHARE] = need_mhz / network.bandwidth_mhz[j, k]
+        out[w, d, c, _POOL_ROOM] = _room(free_mhz, need_mhz)
+        out[w, d, c, _CORE_ROOM] = _room(free_mbps, options.need_mbps[w, d, c])
+        out[w, d, c, _WAIT] = wait_slots / (_WAIT_UNIT_SLOTS + wait_slots)
+        out[w, d, c, _HANDOFF_COST] = cost / GAIN_UNIT
+        out[w, d, c, BANDWIDTH_NEEDED] = need_mhz / BANDWIDTH_UNIT_MHZ
 
 
 @inlined
 def _room(free: float, need: float) -> float:
-    """From -1 when nothing is free, through 0 when the need just fits, towards 1."""
+    """Return -1 when nothing is free, 0 when the need just fits, and towards 1 with more room."""
     return (free - need) / (free + need)
 
 
 def paper_features(network: Network, last: Attachment, options: Candidates) -> FloatArray:
-    """The paper's state, the current pair and the free bandwidth, with no channel and no demand."""
+    """Return the paper's state: the current pair and free bandwidth, with no channel or demand."""
     world = np.arange(len(last.free_mhz))[:, None, None]
     is_pair = options.allowed & (options.slice != NO_PAIR)
     free_mhz = last.free_mhz[world, options.slice, options.station]
     pool_mhz = network.bandwidth_mhz[options.slice, options.station]
     features = np.zeros((*is_pair.shape, len(FEATURES)), dtype=np.float32)
-    features[..., 4] = is_pair * pool_mhz / BANDWIDTH_UNIT_MHZ
-    features[..., 5] = is_pair * free_mhz / BANDWIDTH_UNIT_MHZ
-    features[..., 8] = options.handoff_cost / GAIN_UNIT  # which shows the current pair
-    features[..., UNSERVED, 11] = 1
+    features[..., _POOL_SHARE] = is_pair * pool_mhz / BANDWIDTH_UNIT_MHZ
+    features[..., _POOL_ROOM] = is_pair * free_mhz / BANDWIDTH_UNIT_MHZ
+    features[..., _HANDOFF_COST] = options.handoff_cost / GAIN_UNIT  # which shows the current pair
+    features[..., UNSERVED, _IS_UNSERVED] = 1
     return features

@@ -36,18 +36,20 @@ def episodes_for(purpose: Purpose, count: int, seed: int = 0) -> list[Episode]:
 class Draws:
     """Random arrays whose first axis runs over worlds.
 
-    Each world has a generator of its own, so an episode is the same in any batch.
+    Each world has a generator of its own, so an episode is the same in any batch. Draws with
+    another `stream` are independent of these.
     """
 
-    def __init__(self, episodes: Iterable[Episode]) -> None:
-        self._generators = [np.random.Generator(np.random.SFC64(list(e))) for e in episodes]
+    def __init__(self, episodes: Iterable[Episode], stream: int = 0) -> None:
+        seeds = ([*episode, stream] if stream else list(episode) for episode in episodes)
+        self._generators = [np.random.Generator(np.random.SFC64(seed)) for seed in seeds]
         self._stock = np.empty((len(self._generators), 0), dtype=np.float32)
 
     def uniform(self, *shape: int) -> FloatArray:
         return self._take(math.prod(shape)).astype(float).reshape(-1, *shape)
 
     def normal(self, *shape: int) -> FloatArray:
-        """By Box and Muller, which vectorises and so is three times as fast as numpy's own."""
+        """Draw standard normals by Box and Muller's method, three times as fast as numpy's."""
         count = math.prod(shape)
         radius = np.sqrt(-2 * np.log(1 - self._take(-(-count // 2))))
         angle = 2 * np.pi * self._take(radius.shape[1])

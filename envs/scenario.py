@@ -1,9 +1,8 @@
 """A scenario: everything that defines a network and its devices. Unknown keys are errors."""
 
-from typing import Annotated, Literal, Self
+from typing import Literal, Self
 
 from pydantic import (
-    BeforeValidator,
     Field,
     NonNegativeFloat,
     NonNegativeInt,
@@ -12,7 +11,7 @@ from pydantic import (
     model_validator,
 )
 
-from fedslice.common.quantities import parse_quantity
+from fedslice.envs.link_settings import HandoverSettings, MeasurementSettings
 from fedslice.envs.mobility.settings import Mobility
 from fedslice.envs.radio.settings import Radio
 from fedslice.envs.sections import File, PositiveRange, Range, Section, Share
@@ -23,9 +22,6 @@ MAX_LINKS = 10_000_000  # devices times stations
 MAX_SLICES = 32
 MAX_SERVICES = 8  # the vertical aggregation visits every coalition of them
 MAX_SLOTS = 100_000
-
-
-Quantity = Annotated[float, BeforeValidator(lambda value: parse_quantity(str(value)))]  # or 512M
 
 
 class Service(Section):
@@ -91,7 +87,7 @@ class Amf(Section):
     `wait_s` gives the registration time with 1, 2, ... requests at once. Further ones queue.
     """
 
-    limits: dict[str, Quantity] = Field(default_factory=dict)
+    limits: dict[str, float | str] = Field(default_factory=dict)  # or text such as 512M
     background_load: NonNegativeFloat = 0
     wait_s: tuple[NonNegativeFloat, ...] = ()
 
@@ -117,6 +113,8 @@ class Scenario(Section):
     area_m: tuple[PositiveFloat, PositiveFloat] = (1060, 1060)
     sites: Sites
     radio: Radio = Radio()
+    measurement: MeasurementSettings = MeasurementSettings()
+    handover: HandoverSettings = HandoverSettings()
     mobility: Mobility = Mobility()
     services: tuple[Service, ...] = Field(min_length=1, max_length=MAX_SERVICES)
     traffic: Traffic = Traffic()
@@ -132,6 +130,11 @@ class Scenario(Section):
     grant: Literal["minimum", "uniform"] = "minimum"
     observation: Literal["full", "paper"] = "full"
     reward: Literal["own", "shared"] = "own"
+
+    @property
+    def is_measured(self) -> bool:
+        """Whether devices act on measurements and links can fail, which the paper leaves out."""
+        return self.radio.model != "paper"
 
     @model_validator(mode="after")
     def _parts_fit_together(self) -> Self:
@@ -153,6 +156,9 @@ class Scenario(Section):
                 "sites.sectors, sites.wrap_around and radio.indoor_share need a radio.model "
                 "other than paper"
             )
+        links = (self.measurement, self.handover)
+        if not self.is_measured and links != (MeasurementSettings(), HandoverSettings()):
+            raise ValueError("measurement and handover need a radio.model other than paper")
         if len({service.name for service in self.services}) < len(self.services):
             raise ValueError("services: two of them have the same name")
         if self.registration and len(self.registration.slices) not in (1, len(self.slices)):

@@ -1,7 +1,6 @@
 """Turning a name, a folder, a class or a training result into a policy that is ready to act."""
 
 import inspect
-import itertools
 import pkgutil
 import re
 import sys
@@ -12,11 +11,10 @@ from os import PathLike
 from pathlib import Path
 
 from fedslice.common.errors import UserError
-from fedslice.envs.randomness import Purpose, episodes_for
 from fedslice.envs.simulator import Simulator
 from fedslice.federation.access.methods import METHODS
+from fedslice.policies.baselines.tuning import best_settings
 from fedslice.policies.checkpoints import find_policy_folder
-from fedslice.policies.evaluation import play
 from fedslice.policies.policy import Policy
 from fedslice.policies.training import TrainingResult
 
@@ -24,11 +22,12 @@ BASELINES = {
     "gac": "fedslice.policies.baselines.gac:MostFreeBandwidth",
     "a3": "fedslice.policies.baselines.a3:EventA3",
     "a3-floor": "fedslice.policies.baselines.a3:EventA3WithFloor",
+    **{f"a3-set{n}": f"fedslice.policies.baselines.a3:A3Set{n}" for n in range(1, 6)},
     "greedy": "fedslice.policies.baselines.greedy:JointGreedy",
+    "greedy-map": "fedslice.policies.baselines.greedy_map:GreedyWithMap",
     "milp": "fedslice.policies.baselines.milp:SlotOptimum",
 }
 _IMPORT_PATH = re.compile(r"\w+(\.\w+)*[.:]\w+")
-_TUNING_DEVICES = 400  # summed over the validation episodes
 
 
 #: A baseline's name, an import path, a folder, a training result, or a `Policy` class or object.
@@ -126,16 +125,6 @@ def _importing_from(folder: Path) -> Iterator[None]:
 
 
 def tune(kind: type[Policy], simulator: Simulator) -> ReadyPolicy:
-    """Build the class at the point of its `grid` with the most reward on validation episodes."""
-    count = min(max(_TUNING_DEVICES // simulator.scenario.devices, 1), 16)
-    episodes = episodes_for(Purpose.VALIDATION, count)
-
-    def reward(settings: dict[str, float]) -> float:
-        steps = play(kind(**settings), simulator, episodes)
-        return sum(float(step.outcome.reward.sum()) for step in steps)
-
-    grid = [
-        dict(zip(kind.grid, point, strict=True)) for point in itertools.product(*kind.grid.values())
-    ]
-    best = max(grid, key=reward) if len(grid) > 1 else grid[0]
+    """Build the class with the settings that earn most on validation episodes."""
+    best = best_settings(kind, simulator)
     return ReadyPolicy(kind(**best), best)

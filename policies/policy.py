@@ -23,6 +23,21 @@ class Policy(ABC):
     #: How often its devices take part in a federated round, each at the scenario's `round_cost`.
     rounds_per_slot: float = 0
 
+    #: The L3 filter coefficient that it has devices use, in place of `measurement.filter_k`.
+    filter_k: float | None = None
+
     @abstractmethod
     def act(self, observation: Observation) -> IntArray:
-        """An index into `observation.candidates` for each device, shape (worlds, devices)."""
+        """Choose for every device.
+
+        Parameters
+        ----------
+        observation
+            All that may be known at the start of the slot, for several worlds at once.
+
+        Returns
+        -------
+        IntArray
+            An index into `observation.candidates` for each device, shape (worlds, devices).
+            Index 0 asks for nothing.
+        """

@@ -69,7 +69,9 @@ def tables(comparison: Comparison) -> list[ResultTable]:
         leads = paired_differences(results, metric, first)
         found.append(_table(f"Lead of {first} in {name}, %", comparison, leads, "+.2f"))
     return found + [
-        _table(title, comparison, summarise(results, m)) for m, title in metrics.items()
+        _table(title, comparison, summarise(results, metric))
+        for metric, title in metrics.items()
+        if metric in results and results[metric].notna().any()  # older results have fewer
     ]
 
 

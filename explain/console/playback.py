@@ -56,7 +56,7 @@ class Playback:
             return self._steps[slot]
 
     def _keep(self, step: Step) -> None:
-        now, outcome = step.seen.conditions, Outcome(*(field[0] for field in step.outcome))
+        now, outcome = step.truth, Outcome(*(field[0] for field in step.outcome))
         self._frames[now.slot] = Frame(now.slot, now.present[0], now.position_m[0], outcome)
         self._steps[now.slot] = step
         if len(self._steps) > self._room:

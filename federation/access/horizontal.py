@@ -1,11 +1,11 @@
 """Horizontal aggregation (Liu et al., equation 8): one model for each service type."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 import numpy as np
 
 from fedslice.common.arrays import FloatArray, IntArray
-from fedslice.federation.secure_sum import FixedPoint, Party, add_words
+from fedslice.federation.secure_sum import FixedPoint, Party, Words, add_words
 
 #: Adds up one row from each of these devices.
 Adder = Callable[[IntArray, FloatArray], FloatArray]
@@ -26,15 +26,19 @@ class MaskedSum:
         self._sums = 0
 
     def __call__(self, devices: IntArray, rows: FloatArray) -> FloatArray:
+        code = FixedPoint(_LARGEST_WEIGHT, len(devices))
+        return code.decode(self.of_words(devices, map(code.encode, rows)))
+
+    def of_words(self, devices: IntArray, messages: Iterable[Words]) -> Words:
+        """Add up one message from each of these devices, modulo 2^64."""
         if devices.tobytes() not in self._groups:
             parties = self._groups[devices.tobytes()] = [Party(str(device)) for device in devices]
             public_keys = {party.name: party.public_key for party in parties}
             for party in parties:
                 party.agree(public_keys)
         self._sums += 1
-        code = FixedPoint(_LARGEST_WEIGHT, len(devices))
-        pairs = zip(self._groups[devices.tobytes()], rows, strict=True)
-        return code.decode(add_words(own.mask(code.encode(row), self._sums) for own, row in pairs))
+        pairs = zip(self._groups[devices.tobytes()], messages, strict=True)
+        return add_words(own.mask(words, self._sums) for own, words in pairs)
 
 
 def average_by_service(

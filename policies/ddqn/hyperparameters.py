@@ -1,13 +1,14 @@
 """The settings of a training run."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, Literal
 
 from pydantic import Field, NonNegativeFloat, PositiveInt, ValidationError
 
 from fedslice.common.errors import UserError, describe_invalid
+from fedslice.envs.scenario import Scenario
 from fedslice.envs.sections import Section, Share
-from fedslice.federation.access.methods import MethodName
+from fedslice.federation.access.methods import METHODS, MethodName
 
 
 class Hyperparameters(Section):
@@ -28,12 +29,29 @@ class Hyperparameters(Section):
     slots_per_round: PositiveInt = 50
     vertical_every: PositiveInt = 2  # rounds
     price_scale: NonNegativeFloat = 4
+    share: bool | Literal["weights", "map"] = True  # what devices pool, if their method does
+    radio_map: bool = True  # these three apply where devices act on measurements
+    map_every_slots: PositiveInt = 250
+    margin_db: float = Field(0.5, ge=-10, le=10)
     sealed: bool = False
     rollout_fragment_length: int = Field(10, ge=1, le=1000)
     num_envs_per_env_runner: int = Field(2, ge=1, le=256)
 
+    @property
+    def averages_weights(self) -> bool:
+        return METHODS[self.method].averages and self.share in (True, "weights")
+
+    @property
+    def shares_map(self) -> bool:
+        method = METHODS[self.method]
+        return (method.averages or method.central) and self.share in (True, "map")
+
+    def forecasts(self, scenario: Scenario) -> bool:
+        """Return whether devices that train in this scenario build a radio map and read it."""
+        return self.radio_map and scenario.is_measured and scenario.observation == "full"
+
     def decayed(self, slot: int, final_share: float) -> float:
-        """A factor that falls in a straight line from 1 to `final_share`, and stays there."""
+        """Return a factor that falls in a straight line from 1 to `final_share`, and stays there."""
         return 1 - (1 - final_share) * min(slot / self.decay_slots, 1)
 
 

@@ -8,7 +8,9 @@ import numpy as np
 import pandas as pd
 
 from fedslice.common.arrays import BoolArray, FloatArray, IntArray
+from fedslice.common.progress import Progress
 from fedslice.envs.admission import Outcome
+from fedslice.envs.conditions import Conditions
 from fedslice.envs.randomness import Episode
 from fedslice.envs.simulator import Observation, Simulator
 from fedslice.policies.evaluation.metrics import Tally
@@ -21,6 +23,7 @@ _LINKS_PER_BATCH = 200_000
 class Step:
     episodes: Sequence[Episode]  # one for each world
     seen: Observation
+    truth: Conditions
     outcome: Outcome
     decision_s: float  # for all the worlds together
     registering: tuple[IntArray, BoolArray] | None  # as `Registrar.outstanding` gives it
@@ -31,24 +34,44 @@ class Evaluation:
     episodes: pd.DataFrame  # a row for each episode and a column for each metric
 
     def means(self) -> dict[str, float]:
-        """Without the metrics that no episode defines, such as the share of an absent type."""
+        """Return each metric's mean, unless no episode defines it, as for an absent service."""
         return {str(name): float(value) for name, value in self.episodes.mean().dropna().items()}
 
     def against(self, bounds: FloatArray) -> "Evaluation":
-        """With each episode's bound, and the share of it that the policy reached."""
+        """Add each episode's bound, and the share of it that the policy reached."""
         share = self.episodes["reward"] / np.where(bounds > 0, bounds, np.nan)
         return Evaluation(self.episodes.assign(bound=bounds, bound_share=share))
 
 
 def play(policy: Policy, simulator: Simulator, episodes: Sequence[Episode]) -> Iterator[Step]:
-    """Every slot of these episodes, side by side."""
-    simulator.reset(episodes)
+    """Play these episodes side by side.
+
+    Parameters
+    ----------
+    policy
+        One that is ready to act, as `open_policy` gives it.
+    simulator
+        It is reset, so it serves one call at a time.
+    episodes
+        One for each world, as `episodes_for` gives them.
+
+    Yields
+    ------
+    Step
+        For each slot: what the policy saw, the true conditions, and what each device got.
+
+    Raises
+    ------
+    UserError
+        If the policy's actions are not candidates' indices.
+    """
+    simulator.reset(episodes, policy.filter_k)
     while not simulator.finished:
-        seen, started = simulator.observation, time.perf_counter()
+        seen, truth, started = simulator.observation, simulator.truth, time.perf_counter()
         actions = policy.act(seen)
         decision_s = time.perf_counter() - started
         outcome = simulator.step(actions)
-        yield Step(episodes, seen, outcome, decision_s, simulator.registering)
+        yield Step(episodes, seen, truth, outcome, decision_s, simulator.registering)
 
 
 def evaluate(
@@ -57,9 +80,9 @@ def evaluate(
     episodes: Sequence[Episode],
     *,
     recorders: Sequence[Callable[[Step], None]] = (),
-    progress: Callable[[int, int], None] | None = None,
+    progress: Progress | None = None,
 ) -> Evaluation:
-    """Each episode's metrics. Recorders see every step, one episode after another."""
+    """Measure each episode. Recorders see every step, one episode after another."""
     scenario = simulator.scenario
     links = scenario.devices * len(simulator.layout.stations_m)
     worlds = 1 if recorders else max(_LINKS_PER_BATCH // links, 1)
@@ -68,7 +91,7 @@ def evaluate(
         batch = episodes[first : first + worlds]
         tally, decision_s = Tally(scenario, len(batch)), []
         for step in play(policy, simulator, batch):
-            tally.add(step.seen, step.outcome, policy)
+            tally.add(step.truth, step.seen.attachment, step.outcome, policy)
             decision_s.append(step.decision_s)
             for record in recorders:
                 record(step)

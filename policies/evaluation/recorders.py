@@ -14,6 +14,7 @@ from fedslice.common.arrays import FloatArray
 from fedslice.common.folders import FolderFormat
 from fedslice.common.storage import draft_of, writing_to
 from fedslice.common.tables import write_csv
+from fedslice.envs.causes import Cause
 from fedslice.envs.traffic import device_services
 from fedslice.policies.evaluation.episodes import Step
 
@@ -21,6 +22,7 @@ Recorder = Callable[[Step], None]
 
 _KPI_FORMAT = FolderFormat("kpis", usual_files=("slice-0.csv",))
 _ROW_GROUP_BYTES = 2**25
+_CAUSE_NAMES = pa.array([cause.name.lower() for cause in Cause])
 
 
 def _decibels(sinr: FloatArray) -> FloatArray:
@@ -29,9 +31,10 @@ def _decibels(sinr: FloatArray) -> FloatArray:
 
 
 def trace_rows(step: Step) -> pa.RecordBatch:
-    """A row for each device that is present in the first world."""
-    now, outcome = step.seen.conditions, step.outcome
+    """Return a row for each device that is present in the first world, on the true channel."""
+    now, outcome = step.truth, step.outcome
     device = np.flatnonzero(now.present[0])
+    options, asked = step.seen.candidates, (0, device, outcome.asked[0, device])
     sinr_db = _decibels(now.sinr[0, device])
     starts = sinr_db.shape[1] * np.arange(len(device) + 1, dtype=np.int32)
     columns = {
@@ -48,6 +51,12 @@ def trace_rows(step: Step) -> pa.RecordBatch:
         "slice": outcome.slice[0, device].astype(int),
         "station": outcome.station[0, device].astype(int),
         "bandwidth_mhz": outcome.bandwidth_mhz[0, device],
+        "delivered_mbps": outcome.delivered_mbps[0, device],
+        "speed_mps": now.speed_mps[0, device],
+        "asked_slice": options.slice[asked].astype(int),
+        "asked_station": options.station[asked].astype(int),
+        "cause": _CAUSE_NAMES.take(outcome.cause[0, device]),
+        "link_failed": outcome.link_failed[0, device],
     }
     if step.registering:
         columns["registering_on"], columns["queued"] = (a[0, device] for a in step.registering)
@@ -81,7 +90,7 @@ def trace_recorder(path: Path) -> Iterator[Recorder]:
 
 def slice_kpis(step: Step) -> dict[str, Any]:
     """One value for each slice, from the devices that it serves in the first world."""
-    now, outcome, network = step.seen.conditions, step.outcome, step.seen.network
+    now, outcome, network = step.truth, step.outcome, step.seen.network
     device = np.flatnonzero(outcome.served[0])
     slice_, station = outcome.slice[0, device], outcome.station[0, device]
     rate_mbps = outcome.bandwidth_mhz[0, device] * now.spectral_efficiency[0, device, station]

@@ -1,0 +1,163 @@
+"""The radio map: for each tile of ground and each station, the sum and count of measured losses.
+
+Pooling two maps adds them entry by entry, which is the data-weighted average of Liu et al.,
+equation 8. Losses are whole quarter decibels, so every order of adding gives the same map.
+"""
+
+import hashlib
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.spatial import KDTree
+
+from fedslice.common.arrays import BoolArray, IntArray
+from fedslice.common.compiled import compiled
+from fedslice.envs.measurement import Measurement
+from fedslice.envs.scenario import Scenario
+from fedslice.envs.sites.layout import Layout
+
+STEP_DB = 0.25
+UNHEARD = -1  # as a reading
+MAX_READING = 1023
+MAX_ENTRIES = 40_000_000  # tiles times stations, over all devices' own maps: 320 MB
+_MAX_GRID_ENTRIES = 4_000_000  # larger areas get larger tiles
+_MAX_COUNT = 2_000_000  # an entry takes no more readings, so that its sum fits 32 bits
+_STATIONS_PER_TILE = 64  # the nearest
+_TILE_M = {"umi": 8.0, "uma": 16.0}  # well within the distance over which shadowing changes
+_NOT_OF_THE_PLACE = {
+    "power_dbm",
+    "bandwidth_mhz",
+    "noise_dbm_per_hz",
+    "noise_figure_db",
+    "max_spectral_efficiency",
+    "own_variation_db",
+}
+
+
+class Readings(NamedTuple):
+    """Measurements as devices log them, one to a row."""
+
+    device: IntArray
+    tile: IntArray
+    loss: IntArray  # in steps of `STEP_DB`, for each of the tile's stations
+
+
+class Grid:
+    """The tiles of one layout, numbered row by row, and the stations that each has entries for."""
+
+    def __init__(self, scenario: Scenario, layout: Layout) -> None:
+        self._stations_m = layout.stations_m
+        self.width = min(len(layout.stations_m), _STATIONS_PER_TILE)
+        least_m = math.sqrt(layout.area_m.prod() * self.width / _MAX_GRID_ENTRIES)
+        self.tile_m = max(_TILE_M[scenario.radio.model], least_m)
+        self.columns, self.rows = (math.ceil(side_m / self.tile_m) for side_m in layout.area_m)
+        self.tiles = self.columns * self.rows
+        self.place = place_of(scenario, layout)
+
+    @cached_property
+    def stations(self) -> IntArray:
+        """Each tile's stations, shape (tiles, width). They follow from the layout alone."""
+        if self.width == len(self._stations_m):
+            return np.tile(np.arange(self.width, dtype=np.int16), (self.tiles, 1))
+        row, column = np.divmod(np.arange(self.tiles), self.columns)
+        centres_m = (np.stack([column, row], axis=1) + 0.5) * self.tile_m
+        _, nearest = KDTree(self._stations_m).query(centres_m, self.width)
+        return np.sort(nearest, axis=1).astype(np.int16)
+
+    def readings(self, measurement: Measurement, present: BoolArray) -> Readings:
+        """Return what the present devices log of a measurement, at where they think they are."""
+        corner = (self.columns - 1, self.rows - 1)
+        cell = (measurement.position_m[present] / self.tile_m).clip(0, corner).astype(np.int32)
+        tile = cell[:, 1] * self.columns + cell[:, 0]
+        loss_db = measurement.loss_db[present]
+        if self.width < loss_db.shape[1]:
+            loss_db = np.take_along_axis(loss_db, self.stations[tile], axis=1)
+        loss = np.where(np.isinf(loss_db), UNHEARD, np.rint(loss_db / STEP_DB).clip(0, MAX_READING))
+        return Readings(np.nonzero(present)[1].astype(np.int32), tile, loss.astype(np.int16))
+
+
+def place_of(scenario: Scenario, layout: Layout) -> str:
+    """Return a digest of all that shapes the losses over the ground. A map holds only there."""
+    radio = scenario.radio.model_dump_json(exclude=_NOT_OF_THE_PLACE, exclude_defaults=True)
+    ground_m = np.rint(np.vstack([layout.stations_m, layout.area_m])).astype("<i8")
+    return hashlib.sha256(
+        f"{radio} {scenario.sites.seed}".encode() + ground_m.tobytes()
+    ).hexdigest()
+
+
+@dataclass(frozen=True, eq=False)
+class RadioMap:
+    """The visited tiles only. Without `shared`, it holds a map of its own for each device."""
+
+    keys: IntArray  # rising: the tile, plus for own maps the device times the number of tiles
+    sums: IntArray  # (keys, the grid's width)
+    counts: IntArray
+    shared: bool
+
+    @classmethod
+    def empty(cls, grid: Grid, *, shared: bool) -> Self:
+        nothing = np.zeros((0, grid.width), dtype=np.int32)
+        return cls(np.zeros(0, dtype=np.int64), nothing, nothing.copy(), shared)
+
+    def with_readings(self, grid: Grid, pages: Iterable[Readings]) -> Self:
+        """Return the map after these readings. Own maps that are full take no new tiles."""
+        if self.shared:
+            sums, counts = np.zeros((2, grid.tiles, grid.width), dtype=np.int64)
+            for page in pages:
+                _add_readings(sums, counts, page.tile.astype(np.int64), page.loss)
+            return self.with_totals(sums, counts)
+        keyed = [(page.device.astype(np.int64) * grid.tiles + page.tile, page) for page in pages]
+        new = np.setdiff1d(np.concatenate([self.keys, *(keys for keys, _ in keyed)]), self.keys)
+        full = (len(self.keys) + len(new)) * grid.width > MAX_ENTRIES
+        grown = self._with_keys(new[:0] if full else new)
+        for keys, page in keyed:
+            first, after = (grown.keys.searchsorted(keys, side) for side in ("left", "right"))
+            _add_readings(grown.sums, grown.counts, first[after > first], page.loss[after > first])
+        return grown
+
+    def with_totals(self, sums: IntArray, counts: IntArray) -> Self:
+        """Return the shared map after adding totals of shape (tiles, width)."""
+        visited = np.flatnonzero(counts.any(axis=1))
+        grown = self._with_keys(np.setdiff1d(visited, self.keys))
+        row = grown.keys.searchsorted(visited)
+        room = grown.counts[row] + counts[visited] <= _MAX_COUNT
+        grown.sums[row] += (sums[visited] * room).astype(np.int32)
+        grown.counts[row] += (counts[visited] * room).astype(np.int32)
+        return grown
+
+    def _with_keys(self, new: IntArray) -> Self:
+        """Return a copy with empty rows for these rising keys."""
+        at = self.keys.searchsorted(new)
+        return replace(
+            self,
+            keys=np.insert(self.keys, at, new),
+            sums=np.insert(self.sums, at, 0, axis=0),
+            counts=np.insert(self.counts, at, 0, axis=0),
+        )
+
+    def arrays(self) -> dict[str, NDArray[Any]]:
+        """Return the map as plain arrays, for a checkpoint."""
+        shared = np.array([self.shared])
+        return {"keys": self.keys, "sums": self.sums, "counts": self.counts, "shared": shared}
+
+    @classmethod
+    def from_arrays(cls, arrays: dict[str, NDArray[Any]]) -> Self:
+        # Copied, since Ray hands out read-only arrays, for which numba would compile again.
+        keys, sums, counts = (np.array(arrays[name]) for name in ("keys", "sums", "counts"))
+        if sums.shape != counts.shape or sums.shape[:1] != keys.shape:
+            raise ValueError("the radio map's arrays do not match")
+        return cls(keys, sums, counts, bool(arrays["shared"][0]))
+
+
+@compiled
+def _add_readings(sums: IntArray, counts: IntArray, rows: IntArray, loss: IntArray) -> None:
+    for reading, row in enumerate(rows):
+        for entry in range(loss.shape[1]):
+            if loss[reading, entry] != UNHEARD and counts[row, entry] < _MAX_COUNT:
+                sums[row, entry] += loss[reading, entry]
+                counts[row, entry] += 1
