@@ -8,8 +8,8 @@ import numpy as np
 from fedslice.common.arrays import FloatArray
 from fedslice.envs.conditions import Conditions, moving_average_db
 from fedslice.envs.mobility.model import length_m
-from fedslice.envs.radio.sinr import sinr_of, spectral_efficiency
 from fedslice.envs.radio.settings import Radio
+from fedslice.envs.radio.sinr import sinr_of, spectral_efficiency
 from fedslice.envs.randomness import Draws, Episode
 from fedslice.envs.scenario import Scenario
 

@@ -134,7 +134,7 @@ class Scenario(Section):
     @property
     def is_measured(self) -> bool:
         """Whether devices act on measurements and links can fail, which the paper leaves out."""
-        return self.radio.model != "paper"
+        return self.radio.model != "paper" or self.radio.file is not None
 
     @model_validator(mode="after")
     def _parts_fit_together(self) -> Self:
@@ -158,7 +158,7 @@ class Scenario(Section):
             )
         links = (self.measurement, self.handover)
         if not self.is_measured and links != (MeasurementSettings(), HandoverSettings()):
-            raise ValueError("measurement and handover need a radio.model other than paper")
+            raise ValueError("measurement and handover need radio.file or another radio.model")
         if len({service.name for service in self.services}) < len(self.services):
             raise ValueError("services: two of them have the same name")
         if self.registration and len(self.registration.slices) not in (1, len(self.slices)):

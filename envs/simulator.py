@@ -54,7 +54,7 @@ class Simulator:
         self._wait_slots = wait_slots_of(scenario)
         self._weights = gain_weights(scenario)
         interruption_s = scenario.handover.interruption_ms / 1000 if scenario.is_measured else 0
-        self._interrupted_share = min(interruption_s / scenario.slot_s, 1.0)
+        self.interrupted_share = min(interruption_s / scenario.slot_s, 1.0)
 
     @property
     def finished(self) -> bool:
@@ -116,7 +116,7 @@ class Simulator:
         )
         uniform_grant = self.scenario.grant == "uniform"
         outcome, after = settle(
-            *state, admitted, self._weights, uniform_grant, self._interrupted_share
+            *state, admitted, self._weights, uniform_grant, self.interrupted_share
         )
         outcome = outcome._replace(asked=actions.copy(), cause=cause)
         if links:

@@ -6,8 +6,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from fedslice.common.errors import UserError
 from fedslice.common.progress import Progress
 from fedslice.common.storage import refuse_overwrite
@@ -19,7 +17,7 @@ from fedslice.federation.amf_waits import with_predicted_waits
 from fedslice.policies import defaults
 from fedslice.policies.catalogue import PolicySource, open_policy
 from fedslice.policies.evaluation import Evaluation, evaluate
-from fedslice.policies.evaluation.bound import reward_bound
+from fedslice.policies.evaluation.bound import reward_bounds
 from fedslice.policies.evaluation.recorders import kpi_recorder, trace_recorder
 
 _DEVICE_EPISODES = 4000
@@ -28,7 +26,25 @@ _DEVICE_EPISODES = 4000
 def prepare_scenario(
     source: ScenarioSource, overrides: Mapping[str, Any] | None = None
 ) -> Scenario:
-    """Load a scenario with dotted overrides, and predict its waits if it names a latency model."""
+    """Load a scenario, and predict its registration waits if it names a latency model.
+
+    Parameters
+    ----------
+    source
+        A preset's name, a YAML file, a mapping or a `Scenario`.
+    overrides
+        Values by dotted key, such as ``{"radio.power_dbm": 40}``.
+
+    Returns
+    -------
+    Scenario
+        One that is ready to simulate.
+
+    Raises
+    ------
+    UserError
+        If the source cannot be read, or a key or a value is wrong.
+    """
     return with_predicted_waits(load_scenario(source, overrides))
 
 
@@ -52,6 +68,7 @@ class EvaluationReport:
             "rate_mbps": network.rate_mbps.tolist(),
             "handoff_cost": scenario.handoff_cost.model_dump(),
             "max_spectral_efficiency": scenario.radio.max_spectral_efficiency,
+            "interrupted_share": self.simulator.interrupted_share,
             "stations_m": self.simulator.layout.stations_m.tolist(),
         }
         counts = {"episodes": len(self.evaluation.episodes), "tuned": self.tuned}
@@ -73,6 +90,35 @@ def evaluate_policy(
     """Measure a policy on test episodes, which no training or tuning ever sees.
 
     With the same scenario and seed, every policy meets the same ones.
+
+    Parameters
+    ----------
+    policy
+        Anything that `open_policy` takes.
+    scenario
+        As `prepare_scenario` gives it.
+    episodes
+        How many to play. By default 16, and fewer for large networks.
+    seed
+        Picks the test episodes.
+    bound
+        Add the reward that no policy can beat, and the share of it that this one reached.
+    trace, kpis
+        A Parquet file for a row on each device and slot, and a folder for a table on each slice.
+    force
+        Replace an earlier trace or earlier tables.
+    progress
+        Follows the episodes, and then starts again for the bound.
+
+    Returns
+    -------
+    EvaluationReport
+        Each episode's metrics, and the settings that tuning chose.
+
+    Raises
+    ------
+    UserError
+        If the policy cannot be opened or does not fit the scenario, or an output exists.
     """
     trace, kpis = (Path(path) if path else None for path in (trace, kpis))
     if trace and trace.is_dir():
@@ -89,5 +135,5 @@ def evaluate_policy(
             ready.policy, simulator, tests, recorders=recorders, progress=progress
         )
     if bound:
-        evaluation = evaluation.against(np.array([reward_bound(simulator, test) for test in tests]))
+        evaluation = evaluation.against(reward_bounds(simulator, tests, progress))
     return EvaluationReport(evaluation, ready.tuned, simulator)

@@ -4,12 +4,20 @@ import re
 from pathlib import Path
 
 from fedslice.common.errors import UserError
-from fedslice.common.folders import FolderFormat
+from fedslice.common.folders import Contents, FolderFormat
 
 POLICY_FILE, RUN_FILE, CURVE_FILE = "policy.json", "run.json", "curve.csv"
 
+
+def _name_owners_services(stored: Contents) -> Contents:
+    """Migrate from format 1, in which devices took the service types in turn."""
+    card = stored.description
+    services = [owner % len(card["services"]) for owner in range(card["shape"]["owners"])]
+    return Contents(card | {"owner_services": services}, stored.files)
+
+
 #: An export, or a checkpoint, which has RLlib's files as well.
-POLICY_FORMAT = FolderFormat("policy", POLICY_FILE)
+POLICY_FORMAT = FolderFormat("policy", POLICY_FILE, migrations=(_name_owners_services,))
 RUN_FORMAT = FolderFormat("run", RUN_FILE, usual_files=(CURVE_FILE,))
 
 CHECKPOINT_PREFIX = "checkpoint_"

@@ -50,9 +50,30 @@ def plan_run(
     preset: str | None = None,
     keep: Mapping[str, Any] | None = None,
 ) -> Run:
-    """`settings` are fields of `Hyperparameters`.
+    """Describe a training run.
 
-    The preset `paper` changes the scenario as well, except for the overrides in `keep`.
+    Parameters
+    ----------
+    scenario
+        As `prepare_scenario` gives it.
+    settings
+        Fields of `Hyperparameters`.
+    seed
+        Of the first weights, the training episodes and the exploration.
+    preset
+        "paper" takes the paper's literal settings, which change the scenario as well.
+    keep
+        Overrides of the scenario that the preset must leave as they are.
+
+    Returns
+    -------
+    Run
+        What `train` takes.
+
+    Raises
+    ------
+    UserError
+        If a setting or the preset is unknown, or a value is out of range.
     """
     if preset not in (None, "paper"):
         raise UserError(f"`preset` is '{preset}', and the one training preset is 'paper'")

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
+from fedslice.common.arguments import AnyPath, as_path
 from fedslice.common.cluster import start_ray
 from fedslice.common.errors import UserError
 from fedslice.common.progress import Progress
@@ -46,7 +47,7 @@ class TrainingInterrupted(KeyboardInterrupt):
 
 def train(
     run: Run,
-    out: Path,
+    out: AnyPath,
     rounds: int | None = None,
     *,
     placement: Placement = Placement(),
@@ -59,8 +60,39 @@ def train(
     """Train until the run has `rounds` rounds in all; by default, as many as were planned for it.
 
     A resumed run ends as an unbroken one does.
-    With `validate_every`, the curve has the averaged policy's efficiency on validation episodes.
+
+    Parameters
+    ----------
+    run
+        The scenario, the settings and the seed, as `plan_run` gives them.
+    out
+        The folder for the description, the learning curve and the last few checkpoints.
+    rounds
+        Federated rounds, those of earlier calls included.
+    placement
+        The Ray cluster, and the remote runners on it.
+    resume, force
+        Go on with the run in `out`, or replace it.
+    save_every_s
+        Seconds between checkpoints.
+    validate_every
+        Rounds between the curve's points of efficiency on validation episodes.
+    progress
+        Called after each round.
+
+    Returns
+    -------
+    TrainingResult
+        The work done, and the last checkpoint.
+
+    Raises
+    ------
+    UserError
+        If `out` is taken, damaged or from other settings, or the runners are lost.
+    TrainingInterrupted
+        After Ctrl-C, once the run is saved.
     """
+    out = as_path("out", out)
     Simulator(run.scenario)  # refuses a bad scenario before Ray takes seconds to start
     planned = Run.load(out / RUN_FILE) if resume and RUN_FORMAT.own_files(out) else run
     rounds = rounds or planned.planned_rounds

@@ -4,15 +4,17 @@ import itertools
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 import torch
 
-from fedslice.common.arrays import FloatArray
+from fedslice.common.arrays import FloatArray, IntArray
+from fedslice.common.display import Displayable
 from fedslice.common.errors import UserError
 from fedslice.common.shapley import coalitions, shapley_values
 from fedslice.envs.candidates import NO_PAIR, UNSERVED
-from fedslice.envs.features import FEATURES
+from fedslice.envs.causes import CAUSE_WORDS, Cause
 from fedslice.envs.randomness import Episode
-from fedslice.envs.simulator import Simulator
+from fedslice.envs.simulator import Observation, Simulator
 from fedslice.policies.ddqn.policy import LearnedPolicy
 from fedslice.policies.evaluation import Step, play
 from fedslice.policies.policy import Policy
@@ -49,18 +51,27 @@ class Obstacle:
     reason: str
 
 
-@dataclass(frozen=True)
-class Decision:
+@dataclass(frozen=True, repr=False)
+class Decision(Displayable):
     device: int
     slot: int
     chosen: Pair
     contrasts: list[Contrast]
     obstacles: list[Obstacle]
+    asked: Pair
+    cause: str  # why it did not get that pair, as in the trace; or "granted"
+
+    def _display(self) -> tuple[str, pd.DataFrame | None]:
+        parts = {f"against {contrast.against}": contrast.shapley for contrast in self.contrasts}
+        return "\n".join(self.sentences), pd.DataFrame(parts) if parts else None
 
     @property
     def sentences(self) -> list[str]:
         took = "went unserved" if self.chosen.slice == NO_PAIR else f"took {self.chosen}"
         said = [f"In slot {self.slot}, device {self.device} {took}."]
+        if why := CAUSE_WORDS.get(Cause[self.cause.upper()]):
+            in_vain = self.asked.slice != NO_PAIR
+            said.append(f"It asked for {self.asked}, but {why}." if in_vain else f"I{why[1:]}.")
         for contrast in self.contrasts:
             ranked = sorted(contrast.shapley.items(), key=lambda item: -abs(item[1]))
             parts = ", ".join(
@@ -81,22 +92,25 @@ def explain_slot(
 ) -> Decision:
     """Play the episode up to this slot, and explain what the device did in it."""
     if not 0 <= slot < simulator.scenario.slots:
-        raise UserError(f"--slot {slot}: an episode has slots 0 to {simulator.scenario.slots - 1}")
+        raise UserError(f"`slot` is {slot}, and an episode has 0 to {simulator.scenario.slots - 1}")
     (step,) = itertools.islice(play(policy, simulator, [episode]), slot, slot + 1)
     return explain_decision(policy, step, device)
 
 
 def explain_decision(policy: Policy, step: Step, device: int) -> Decision:
     """Explain a step's first world."""
-    seen, options, slot = step.seen, step.seen.candidates, step.seen.conditions.slot
+    seen, slot = step.seen, step.truth.slot
     if not isinstance(policy, LearnedPolicy):
         raise UserError("only a trained policy has a network whose values can be explained")
     if not 0 <= device < seen.scenario.devices:
-        raise UserError(f"--device {device}: the devices are 0 to {seen.scenario.devices - 1}")
+        raise UserError(
+            f"`device` is {device}, and the devices are 0 to {seen.scenario.devices - 1}"
+        )
     if not seen.conditions.present[0, device]:
         raise UserError(f"device {device} is not in the network in slot {slot}")
 
-    features = seen.features_as(policy.observes)
+    seen, features = policy.view(seen)
+    options, asked = seen.candidates, int(step.outcome.asked[0, device])
     values, features = policy.values(seen, features)[0, device], features[0, device]
     slices, stations = options.slice[0, device], options.station[0, device]
     pairs = [
@@ -112,33 +126,45 @@ def explain_decision(policy: Policy, step: Step, device: int) -> Decision:
     }
 
     network = policy.networks.sequential(device % policy.networks.shape.owners)
+    # The forecasts for single slots count as one feature.
+    grouped = pd.Series([name.partition(" in slot")[0] for name in policy.networks.shape.features])
+    groups, names = grouped.factorize()
     contrasts = []
+    if values[chosen] == -np.inf:  # it was refused, and fell back on a pair that it had ruled out
+        rivals = {}
     for rival, against in rivals.items():
-        parts = feature_contributions(network, features[chosen], features[rival])
-        shapley = dict(zip(FEATURES, parts.tolist(), strict=True))
+        parts = feature_contributions(network, features[chosen], features[rival], groups)
+        shapley = dict(zip(names, parts.tolist(), strict=True))
         contrasts.append(Contrast(against, pairs[rival], float(parts.sum()), shapley))
     missed = [c for c in others if values[c] > values[chosen] and c != UNSERVED]
     missed += [c for c in former if c not in others]
-    obstacles = [Obstacle(pairs[c], *_obstacle(step, device, c)) for c in missed]
-    return Decision(device, slot, pairs[chosen], contrasts, obstacles)
+    cause = Cause(step.outcome.cause[0, device])
+    if cause == Cause.REESTABLISHING:
+        missed = []
+    obstacles = [
+        Obstacle(pairs[c], *_obstacle(step, seen, device, c)) for c in missed if c != asked
+    ]
+    return Decision(
+        device, slot, pairs[chosen], contrasts, obstacles, pairs[asked], cause.name.lower()
+    )
 
 
 def feature_contributions(
-    network: torch.nn.Module, chosen: FloatArray, rival: FloatArray
+    network: torch.nn.Module, chosen: FloatArray, rival: FloatArray, groups: IntArray | None = None
 ) -> FloatArray:
-    """Exact Shapley values of turning the rival's features, one by one, into the chosen pair's."""
-    mixes = np.where(coalitions(len(chosen)), chosen, rival)
+    """Return exact Shapley values of turning the rival's features into the chosen pair's.
+
+    Features with the same number in `groups` turn together, and have one value.
+    """
+    groups = np.arange(len(chosen)) if groups is None else groups
+    mixes = np.where(coalitions(int(groups.max()) + 1)[:, groups], chosen, rival)
     with torch.inference_mode():
         return shapley_values(network(torch.from_numpy(mixes))[:, 0].double().numpy())
 
 
-def _obstacle(step: Step, device: int, candidate: int) -> tuple[str | None, str]:
-    now, options, network, outcome = (
-        step.seen.conditions,
-        step.seen.candidates,
-        step.seen.network,
-        step.outcome,
-    )
+def _obstacle(step: Step, seen: Observation, device: int, candidate: int) -> tuple[str | None, str]:
+    """Say what ruled out a pair that the device did not ask for, by the needs that it expected."""
+    now, options, network, outcome = seen.conditions, seen.candidates, seen.network, step.outcome
     at = (0, device, candidate)
     j, k = options.slice[at], options.station[at]
     if now.sinr[0, device, k] == 0:
@@ -158,7 +184,9 @@ def _obstacle(step: Step, device: int, candidate: int) -> tuple[str | None, str]
     others = (outcome.slice[0] == j) & (np.arange(len(outcome.slice[0])) != device)
     taken_mhz, stations = outcome.bandwidth_mhz[0, others], outcome.station[0, others]
     free_mhz = pool_mhz - taken_mhz[stations == k].sum()
-    free_mbps = network.core_mbps[j] - taken_mhz @ now.spectral_efficiency[0, others, stations]
+    free_mbps = (
+        network.core_mbps[j] - taken_mhz @ step.truth.spectral_efficiency[0, others, stations]
+    )
     if need_mhz > free_mhz:
         return "bandwidth", f"it needed {need_mhz:.2f} MHz, and others left {free_mhz:.2f} free"
     if need_mbps > free_mbps:

@@ -1,4 +1,4 @@
-"""The RLlib callback that runs both aggregations between training iterations.
+"""The RLlib callback that runs both aggregations and pools the radio map, between iterations.
 
 It reaches the algorithm's parts through `learner_group` and `env_runner_group`, and asks of them
 only what the protocols here name.
@@ -12,7 +12,9 @@ from ray.rllib.callbacks.callbacks import RLlibCallback
 
 from fedslice.common.arrays import FloatArray, IntArray
 from fedslice.federation.access.horizontal import MaskedSum, average_by_service, plain_sum
+from fedslice.federation.access.map_pooling import pool
 from fedslice.federation.access.methods import METHODS
+from fedslice.federation.access.radio_map import Grid, RadioMap, Readings
 from fedslice.federation.access.vertical import Valuation
 
 _MIN_PRICE_STEP = 0.1
@@ -23,9 +25,14 @@ class DeviceLearner(Protocol):
     services: IntArray  # of each network's owner
 
     def local_models(self) -> tuple[FloatArray, IntArray]:
-        """A row of weights for each device, and the amount of data behind it."""
+        """Return a row of weights for each device, and the amount of data behind it."""
 
     def adopt_models(self, weights: FloatArray) -> None: ...
+
+    def local_readings(self) -> tuple[RadioMap, Grid, list[Readings]] | None:
+        """Hand over the map and the readings that are not in it yet, if devices keep a map."""
+
+    def adopt_map(self, radio_map: RadioMap) -> None: ...
 
     def move_prices(self, price_per_mhz: FloatArray, step: float) -> FloatArray:
         """Go this share of the way to new prices, one per service type, and return the result."""
@@ -50,14 +57,26 @@ class FederationCallback(RLlibCallback):
             algorithm, lambda own: (own.services, own.local_models())
         )
         report = result["federation"] = _convergence(weights, services)
-        if method.averages:
+        if config.hyperparameters().averages_weights:
             add = self._masked_sum if config.sealed else plain_sum
             averaged = average_by_service(weights, services, counts, add)
             _ask(algorithm, lambda own: own.adopt_models(averaged))
             algorithm.push_weights()
+        if _map_is_due(algorithm.iteration, config):
+            report |= self._pool_readings(algorithm)
         if method.prices and algorithm.iteration % config.vertical_every == 0:
             report |= self._aggregate_vertically(algorithm)
             algorithm.push_weights()
+
+    def _pool_readings(self, algorithm: Any) -> dict[str, float]:
+        local = _ask(algorithm, lambda own: own.local_readings())
+        if local is None:
+            return {}
+        known, grid, pages = local
+        pooled = pool(known, grid, pages, self._masked_sum if algorithm.config.sealed else None)
+        _ask(algorithm, lambda own: own.adopt_map(pooled))
+        algorithm.push_weights()
+        return {"map_tiles": len(pooled.keys)}
 
     def _aggregate_vertically(self, algorithm: Any) -> dict[str, float]:
         config = algorithm.config
@@ -76,6 +95,12 @@ class FederationCallback(RLlibCallback):
         }
 
 
+def _map_is_due(rounds: int, config: Any) -> bool:
+    """Return whether this round is the first, or passed a multiple of `map_every_slots`."""
+    past_a_multiple = rounds * config.slots_per_round % config.map_every_slots
+    return bool(rounds == 1 or past_a_multiple < config.slots_per_round)
+
+
 def _vertical_step(runner: DeviceRunner) -> Valuation:
     return runner.aggregate_vertically()
 
@@ -86,7 +111,7 @@ def _ask(algorithm: Any, question: Callable[[DeviceLearner], Any]) -> Any:
 
 
 def _convergence(weights: FloatArray, services: IntArray) -> dict[str, float]:
-    """How far devices of one type have drifted apart, and one weight on three of them."""
+    """Return how far devices of one type have drifted apart, and one weight on three of them."""
     means = average_by_service(weights, services, np.ones_like(services))
     alike = weights[services == services[0]]
     watched = {f"weight_{i}": float(row[-1]) for i, row in enumerate(alike[:_WATCHED_DEVICES])}

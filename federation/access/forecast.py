@@ -11,12 +11,12 @@ import numpy as np
 from fedslice.common.arrays import FloatArray, IntArray
 from fedslice.common.compiled import compiled, each_index, inlined, unsigned
 from fedslice.envs.measurement import Measurement
-from fedslice.federation.access.radio_map import STEP_DB, Grid, RadioMap
+from fedslice.federation.access.radio_map import STEP_DB, Grid, RadioMap, first_keys
 
 HORIZON = 6  # slots; the first is the one in which a choice takes effect
 _MEASUREMENT_WEIGHT = 0.3  # the filtered measurement counts as this many readings of any tile
 _RESIDUAL_SHARE = 0.8  # the rest of a residual is measurement error
-_RESIDUAL_TILES = 3.0  # the distance over which a residual falls by the factor e
+_RESIDUAL_TILES = 1.0  # the distance over which a residual falls by the factor e
 
 
 def forecast_loss_db(
@@ -44,7 +44,7 @@ def forecast_loss_db(
     return _forecast(
         (known.keys, known.sums, known.counts, grid.stations),
         (grid.columns, grid.rows),
-        owners.astype(np.int64) * (0 if known.shared else grid.tiles),
+        first_keys(owners * (not known.shared)),
         measurement.position_m / grid.tile_m,
         measurement.velocity_mps * (slot_s / grid.tile_m),
         measurement.loss_db,

@@ -1,15 +1,13 @@
 """Pooling the devices' readings into the radio map, in the clear or masked."""
 
-from collections.abc import Iterator
-
 import numpy as np
 
 from fedslice.common.arrays import IntArray
 from fedslice.federation.access.horizontal import MaskedSum
-from fedslice.federation.access.radio_map import UNHEARD, Grid, RadioMap, Readings
+from fedslice.federation.access.radio_map import UNHEARD, Grid, RadioMap, Readings, joined
 from fedslice.federation.secure_sum import Words
 
-_COUNT_SHIFT = 37  # a word holds an entry's count above its sum, so one mask covers both
+_ONE_COUNT = 2**36  # a word holds an entry's count above its sum, so one mask covers both
 _MAX_LOGGED = 2**26  # entries of all logs together: 128 MB, and too few to overflow a word
 _TILE_BYTES, _ENTRY_BYTES, _WORD_BYTES = 4, 2, 8
 
@@ -24,38 +22,35 @@ class Logbook:
         if sum(page.loss.size for page in (*self.pages, readings)) <= _MAX_LOGGED:
             self.pages.append(readings)
 
-    def take(self) -> Readings | None:
-        """Return all the readings and forget them."""
+    def take(self) -> list[Readings]:
+        """Return all the readings, and forget them."""
         pages, self.pages = self.pages, []
-        return joined(pages) if pages else None
+        return pages
 
 
-def joined(pages: list[Readings]) -> Readings:
-    return Readings(*(np.concatenate(column) for column in zip(*pages, strict=True)))
-
-
-def pool_masked(
-    known: RadioMap, grid: Grid, readings: Readings, devices: int, masked_sum: MaskedSum
+def pool(
+    known: RadioMap, grid: Grid, pages: list[Readings], masked_sum: MaskedSum | None = None
 ) -> RadioMap:
-    """Return the shared map after a secure sum of every device's readings.
+    """Return the map after these readings, added up in the clear or through `masked_sum`.
 
-    Each device sends a word for every entry of the grid, since sending only its own tiles would
-    show where it has been.
+    To mask them, each device sends a word for every entry of the grid, since sending only its own
+    tiles would show where it has been.
     """
-    total = masked_sum.of_words(np.arange(devices), _messages(grid, readings, devices))
-    counts, sums = np.divmod(total.view(np.int64), 1 << _COUNT_SHIFT)
+    if not pages:
+        return known
+    if not (masked_sum and known.shared):
+        return known.with_readings(grid, pages)
+    tile, loss = joined(pages)
+    devices = np.arange(tile.shape[1])
+    messages = (_as_words(grid, tile[:, device], loss[:, device]) for device in devices)
+    counts, sums = np.divmod(masked_sum.of_words(devices, messages).view(np.int64), _ONE_COUNT)
     return known.with_totals(sums, counts)
 
 
-def _messages(grid: Grid, readings: Readings, devices: int) -> Iterator[Words]:
-    order = readings.device.argsort()
-    for own in np.split(order, readings.device[order].searchsorted(np.arange(1, devices))):
-        loss: IntArray = readings.loss[own].astype(np.int64)
-        words = np.zeros((grid.tiles, grid.width), dtype=np.int64)
-        np.add.at(
-            words, readings.tile[own], np.where(loss == UNHEARD, 0, loss + (1 << _COUNT_SHIFT))
-        )
-        yield words.view(np.uint64)
+def _as_words(grid: Grid, tile: IntArray, loss: IntArray) -> Words:
+    words = np.zeros((grid.tiles, grid.width), dtype=np.int64)
+    np.add.at(words, tile, np.where(loss == UNHEARD, 0, loss.astype(np.int64) + _ONE_COUNT))
+    return words.view(np.uint64)
 
 
 def map_bytes_per_slot(known: RadioMap, grid: Grid, slots_apart: int, *, sealed: bool) -> float:
@@ -64,8 +59,6 @@ def map_bytes_per_slot(known: RadioMap, grid: Grid, slots_apart: int, *, sealed:
     It sends its readings, or if sealed a word for every entry. It receives the whole map, with a
     byte for each entry's mean and one for its count: asking for part would show where it is.
     """
-    if not known.shared:
-        return 0.0
     row_bytes = _TILE_BYTES + _ENTRY_BYTES * grid.width
     sent = _WORD_BYTES * grid.tiles * grid.width / slots_apart if sealed else row_bytes
     return sent + len(known.keys) * row_bytes / slots_apart

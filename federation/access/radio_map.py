@@ -17,19 +17,21 @@ from scipy.spatial import KDTree
 
 from fedslice.common.arrays import BoolArray, IntArray
 from fedslice.common.compiled import compiled
+from fedslice.common.ownership import checksum
 from fedslice.envs.measurement import Measurement
 from fedslice.envs.scenario import Scenario
 from fedslice.envs.sites.layout import Layout
 
 STEP_DB = 0.25
 UNHEARD = -1  # as a reading
-MAX_READING = 1023
-MAX_ENTRIES = 40_000_000  # tiles times stations, over all devices' own maps: 320 MB
+_MAX_READING = 1023
+_MAX_ENTRIES = 40_000_000  # tiles times stations, over all devices' own maps: 320 MB
 _MAX_GRID_ENTRIES = 4_000_000  # larger areas get larger tiles
 _MAX_COUNT = 2_000_000  # an entry takes no more readings, so that its sum fits 32 bits
 _STATIONS_PER_TILE = 64  # the nearest
 _TILE_M = {"umi": 8.0, "uma": 16.0}  # well within the distance over which shadowing changes
 _NOT_OF_THE_PLACE = {
+    "file",  # its content is
     "power_dbm",
     "bandwidth_mhz",
     "noise_dbm_per_hz",
@@ -40,11 +42,14 @@ _NOT_OF_THE_PLACE = {
 
 
 class Readings(NamedTuple):
-    """Measurements as devices log them, one to a row."""
+    """A few slots' measurements as devices log them."""
 
-    device: IntArray
-    tile: IntArray
-    loss: IntArray  # in steps of `STEP_DB`, for each of the tile's stations
+    tile: IntArray  # (slots, devices)
+    loss: IntArray  # in steps of `STEP_DB`, for each of the tile's stations, on one more axis
+
+
+def joined(pages: Iterable[Readings]) -> Readings:
+    return Readings(*map(np.concatenate, zip(*pages, strict=True)))
 
 
 class Grid:
@@ -54,7 +59,9 @@ class Grid:
         self._stations_m = layout.stations_m
         self.width = min(len(layout.stations_m), _STATIONS_PER_TILE)
         least_m = math.sqrt(layout.area_m.prod() * self.width / _MAX_GRID_ENTRIES)
-        self.tile_m = max(_TILE_M[scenario.radio.model], least_m)
+        self.tile_m = max(_TILE_M.get(scenario.radio.model, min(_TILE_M.values())), least_m)
+        # Tracks may leave the area, and what is measured far outside belongs to no tile.
+        self._low_m, self._high_m = -self.tile_m, layout.area_m + self.tile_m
         self.columns, self.rows = (math.ceil(side_m / self.tile_m) for side_m in layout.area_m)
         self.tiles = self.columns * self.rows
         self.place = place_of(scenario, layout)
@@ -70,31 +77,39 @@ class Grid:
         return np.sort(nearest, axis=1).astype(np.int16)
 
     def readings(self, measurement: Measurement, present: BoolArray) -> Readings:
-        """Return what the present devices log of a measurement, at where they think they are."""
+        """Return what the present devices log of a measurement, with a row for each world."""
         corner = (self.columns - 1, self.rows - 1)
-        cell = (measurement.position_m[present] / self.tile_m).clip(0, corner).astype(np.int32)
-        tile = cell[:, 1] * self.columns + cell[:, 0]
-        loss_db = measurement.loss_db[present]
-        if self.width < loss_db.shape[1]:
-            loss_db = np.take_along_axis(loss_db, self.stations[tile], axis=1)
-        loss = np.where(np.isinf(loss_db), UNHEARD, np.rint(loss_db / STEP_DB).clip(0, MAX_READING))
-        return Readings(np.nonzero(present)[1].astype(np.int32), tile, loss.astype(np.int16))
+        on_grid = (measurement.position_m / self.tile_m).clip(0, corner).astype(np.int32)
+        tile, loss_db = on_grid[..., 1] * self.columns + on_grid[..., 0], measurement.loss_db
+        if self.width < loss_db.shape[-1]:
+            loss_db = np.take_along_axis(loss_db, self.stations[tile], axis=-1)
+        inside = (measurement.position_m >= self._low_m) & (measurement.position_m <= self._high_m)
+        heard = (present & inside.all(axis=-1))[..., None] & np.isfinite(loss_db)
+        loss = np.where(heard, np.rint(loss_db / STEP_DB).clip(0, _MAX_READING), UNHEARD)
+        return Readings(tile, loss.astype(np.int16))
 
 
 def place_of(scenario: Scenario, layout: Layout) -> str:
     """Return a digest of all that shapes the losses over the ground. A map holds only there."""
     radio = scenario.radio.model_dump_json(exclude=_NOT_OF_THE_PLACE, exclude_defaults=True)
+    if scenario.radio.file:
+        radio += checksum(scenario.radio.file)
     ground_m = np.rint(np.vstack([layout.stations_m, layout.area_m])).astype("<i8")
     return hashlib.sha256(
         f"{radio} {scenario.sites.seed}".encode() + ground_m.tobytes()
     ).hexdigest()
 
 
+def first_keys(owners: IntArray) -> IntArray:
+    """Return the key of tile 0 in each of these devices' own maps."""
+    return owners.astype(np.int64) << 32
+
+
 @dataclass(frozen=True, eq=False)
 class RadioMap:
     """The visited tiles only. Without `shared`, it holds a map of its own for each device."""
 
-    keys: IntArray  # rising: the tile, plus for own maps the device times the number of tiles
+    keys: IntArray  # rising: the tile, plus for own maps its device's `first_keys`
     sums: IntArray  # (keys, the grid's width)
     counts: IntArray
     shared: bool
@@ -109,16 +124,27 @@ class RadioMap:
         if self.shared:
             sums, counts = np.zeros((2, grid.tiles, grid.width), dtype=np.int64)
             for page in pages:
-                _add_readings(sums, counts, page.tile.astype(np.int64), page.loss)
+                rows = page.tile.ravel().astype(np.int64)
+                _add_readings(sums, counts, rows, page.loss.reshape(-1, grid.width))
             return self.with_totals(sums, counts)
-        keyed = [(page.device.astype(np.int64) * grid.tiles + page.tile, page) for page in pages]
-        new = np.setdiff1d(np.concatenate([self.keys, *(keys for keys, _ in keyed)]), self.keys)
-        full = (len(self.keys) + len(new)) * grid.width > MAX_ENTRIES
+        keyed = [(first_keys(np.arange(page.tile.shape[1])) + page.tile, page) for page in pages]
+        new = np.setdiff1d(np.concatenate([keys for keys, _ in keyed]), self.keys)
+        full = (len(self.keys) + len(new)) * grid.width > _MAX_ENTRIES
         grown = self._with_keys(new[:0] if full else new)
         for keys, page in keyed:
             first, after = (grown.keys.searchsorted(keys, side) for side in ("left", "right"))
             _add_readings(grown.sums, grown.counts, first[after > first], page.loss[after > first])
         return grown
+
+    def of_owner(self, owner: int) -> Self:
+        """Return the part that one device reads, as the map of device 0."""
+        if self.shared:
+            return self
+        start, end = first_keys(np.array([owner, owner + 1]))
+        own = (start <= self.keys) & (self.keys < end)
+        return replace(
+            self, keys=self.keys[own] - start, sums=self.sums[own], counts=self.counts[own]
+        )
 
     def with_totals(self, sums: IntArray, counts: IntArray) -> Self:
         """Return the shared map after adding totals of shape (tiles, width)."""

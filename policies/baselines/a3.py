@@ -13,7 +13,6 @@ from fedslice.envs.network import Network
 from fedslice.envs.simulator import Observation
 from fedslice.policies.baselines.rule import FILTER_KS, MARGINS_DB, Rule
 
-
 #: TR 36.839's five sets of time to trigger, offset and L3 filter coefficient.
 TR_36_839_SETS = tuple(
     {"trigger_ms": trigger_ms, "hysteresis_db": offset_db, "filter_k": filter_k}
@@ -110,7 +109,7 @@ class EventA3WithFloor(EventA3):
         **EventA3.measured_grid,
         "floor_db": (-20, -6, -4.5, -3, -1.5, 0, 1.5, 3, 6),
     }
-    starting_points = tuple(each | {"floor_db": -20} for each in EventA3.starting_points)
+    starting_points = tuple({**each, "floor_db": -20} for each in EventA3.starting_points)
 
 
 class _StandardSet(EventA3):

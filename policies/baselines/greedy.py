@@ -27,7 +27,7 @@ class JointGreedy(Rule):
         "filter_k": FILTER_KS,
     }
     starting_points = ({"cost_share": 0.4, "margin_db": 0, "filter_k": 4},)
-    bytes_per_slot = REPORT_BYTES
+    bytes_per_slot: float = REPORT_BYTES
 
     def __init__(
         self, cost_share: float = 0.5, margin_db: float = 0, filter_k: float | None = None

@@ -8,8 +8,10 @@ import numpy as np
 
 from fedslice.common.arrays import BoolArray, FloatArray, IntArray
 from fedslice.envs.candidates import UNSERVED, Candidates, gain_weights, list_candidates
+from fedslice.envs.measurement import L3Filter
 from fedslice.envs.randomness import Episode, Purpose
 from fedslice.envs.simulator import Observation, Simulator
+from fedslice.federation.access.radio_map import Readings, joined
 from fedslice.policies.ddqn.hyperparameters import Hyperparameters
 from fedslice.policies.ddqn.policy import LearnedPolicy
 from fedslice.policies.ddqn.replay import NEXT_CANDIDATES, pack
@@ -26,6 +28,7 @@ class Fragment:
     valid: BoolArray  # the device was there in this slot and the next
     efficiency: FloatArray
     served: BoolArray
+    readings: Readings | None  # for the radio map, if devices keep one
 
 
 class Explorer:
@@ -65,11 +68,11 @@ class Explorer:
 
     def install_best_scheme(self) -> None:
         """The coming slot will follow the third party's scheme, with no exploration."""
-        seen = self.simulator.observation
-        self._coming = self._policy.choose(seen, self._values(seen), jointly=True)
+        view = self._policy.view(self.simulator.observation)
+        self._coming = self._policy.choose(view.seen, self._policy.values(*view), jointly=True)
 
     def typical_candidates(self) -> Candidates:
-        """A fair sample of the load, on which to value the services.
+        """Return a fair sample of the load, on which to value the services.
 
         Rounds tend to end with episodes. Where the load changes within one, its first slot
         would be no fair sample, so a random slot of the episode just played stands in.
@@ -80,48 +83,54 @@ class Explorer:
         if seen.conditions.slot or not changes:
             return seen.candidates
         draws = np.random.default_rng([_NOISE_STREAM, self._seed, self._runner, self.slot, 1])
-        slots = simulator.conditions(self._episodes(max(self.slot - 1, 0)))
-        now = next(itertools.islice(slots, int(draws.integers(scenario.slots)), None))
+        slots = simulator.course(self._episodes(max(self.slot - 1, 0)))
+        now, measurement = next(itertools.islice(slots, int(draws.integers(scenario.slots)), None))
+        if measurement:
+            now = L3Filter(scenario, filter_k=0).believed(now, measurement)
         weights = gain_weights(scenario)
         return list_candidates(
             seen.network, now, seen.attachment, scenario.candidate_stations, weights
         )
 
     def play(self, slots: int) -> Fragment:
-        simulator, steps = self.simulator, []
+        simulator, policy, steps, pages = self.simulator, self._policy, [], []
         noise = np.random.default_rng([_NOISE_STREAM, self._seed, self._runner, self.slot])
+        view = policy.view(simulator.observation)
         for _ in range(slots):
-            seen, actions = simulator.observation, self._coming
+            seen, actions = view.seen, self._coming
             if actions is None:
-                actions = self._explore(seen, self._values(seen), noise)
+                actions = self._explore(seen, policy.values(*view), noise)
+            if policy.map_reader and seen.measurement:
+                grid = policy.map_reader.grid
+                pages.append(grid.readings(seen.measurement, seen.conditions.present))
             outcome = simulator.step(actions)
             self.slot += 1
             self._actions.append(actions.astype(np.int16))
 
-            following = simulator.observation
-            values = self._values(following)  # once, for the target and for the next choice
-            self._coming = self._explore(following, values, noise)
+            following = policy.view(simulator.observation)
+            values = policy.values(*following)  # once, for the target and for the next choice
+            self._coming = self._explore(following.seen, values, noise)
             reward = simulator.learning_reward(outcome) - self._prices() * outcome.bandwidth_mhz
             rows = pack(
-                _pick(seen.features, actions[..., None])[:, :, 0],
-                reward - self._hyperparameters.gamma * self._baseline(following),
+                _pick(view.features, actions[..., None])[:, :, 0],
+                reward - self._hyperparameters.gamma * self._baseline(following.seen),
                 _pick(following.features, _best_allowed(values)),
             )
-            valid = seen.conditions.present & following.conditions.present
+            valid = seen.conditions.present & following.seen.conditions.present
             steps.append((rows, valid, outcome.efficiency, outcome.served))
+            view = following
             if simulator.finished:
                 self.seek(self.slot)
-        return Fragment(*(np.concatenate(column) for column in zip(*steps, strict=True)))
-
-    def _values(self, seen: Observation) -> FloatArray:
-        return self._policy.values(seen, seen.features)
+                view = policy.view(simulator.observation)
+        rows, valid, efficiency, served = map(np.concatenate, zip(*steps, strict=True))
+        return Fragment(rows, valid, efficiency, served, joined(pages) if pages else None)
 
     def _prices(self) -> FloatArray:
         networks = self._policy.networks
         return networks.prices(self.simulator.scenario.devices) * networks.shape.pays
 
     def _baseline(self, seen: Observation) -> FloatArray | float:
-        """The best gain that a slot offers, which no earlier action affects.
+        """Return the best gain that a slot offers, which no earlier action affects.
 
         Taking it out of the target changes no choice, and removes most of the target's variance.
         """
@@ -154,7 +163,7 @@ class Explorer:
 
 
 def _best_allowed(values: FloatArray) -> IntArray:
-    """The best few candidates. `UNSERVED` fills in for masked ones, so no target can use those."""
+    """Return the best few candidates, with `UNSERVED` in place of any that are not allowed."""
     ranks = np.minimum(np.arange(NEXT_CANDIDATES), values.shape[-1] - 1)
     best = np.argsort(-values, axis=-1)[..., ranks]
     return np.where(np.take_along_axis(values, best, axis=-1) > -np.inf, best, UNSERVED)

@@ -51,7 +51,7 @@ class Hyperparameters(Section):
         return self.radio_map and scenario.is_measured and scenario.observation == "full"
 
     def decayed(self, slot: int, final_share: float) -> float:
-        """Return a factor that falls in a straight line from 1 to `final_share`, and stays there."""
+        """Return a factor that falls in a line from 1 to `final_share`, and stays there."""
         return 1 - (1 - final_share) * min(slot / self.decay_slots, 1)
 
 

@@ -14,8 +14,13 @@ from fedslice.envs.features import (
     GAIN_UNIT,
     IMMEDIATE_GAIN,
 )
+from fedslice.federation.access.outlook import FORECAST_FEATURES
 from fedslice.policies.ddqn.stacked import StackedMLP
 from fedslice.policies.ddqn.threads import threads_for
+
+
+def feature_names(*, forecasts: bool) -> tuple[str, ...]:
+    return FEATURES + FORECAST_FEATURES if forecasts else FEATURES
 
 
 @dataclass(frozen=True)
@@ -24,17 +29,25 @@ class NetworkShape:
     hidden_units: int
     immediate_gain: bool  # Q is the slot's known gain plus the output, which learns only the future
     pays: bool  # that gain is net of the owner's price for the bandwidth needed
+    forecasts: bool = False  # the radio map's features follow the usual twelve
+
+    @property
+    def features(self) -> tuple[str, ...]:
+        return feature_names(forecasts=self.forecasts)
 
 
 class QNetworks(nn.Module):
-    """The paper's 12-25-1 network, once for each owner. It scores one candidate at a time."""
+    """The paper's 12-25-1 network, or 18-25-1 with forecasts, once for each owner.
+
+    It scores one candidate at a time.
+    """
 
     price_per_mhz: torch.Tensor
 
     def __init__(self, shape: NetworkShape, seed: int = 0) -> None:
         super().__init__()
         self.shape = shape
-        sizes = (len(FEATURES), shape.hidden_units, 1)
+        sizes = (len(shape.features), shape.hidden_units, 1)
         self.layers = StackedMLP(shape.owners, sizes, torch.Generator().manual_seed(seed))
         self.register_buffer("price_per_mhz", torch.zeros(shape.owners))
         with torch.no_grad():
@@ -44,7 +57,7 @@ class QNetworks(nn.Module):
 
     def forward(self, features: torch.Tensor) -> torch.Tensor:
         """Map (devices, ..., features) to Q, shape (devices, ...)."""
-        rows = features.reshape(self.shape.owners, -1, len(FEATURES))
+        rows = features.reshape(self.shape.owners, -1, features.shape[-1])
         q: torch.Tensor = GAIN_UNIT * self.layers(rows)[..., 0]
         if self.shape.immediate_gain:
             q = q.add(rows[..., IMMEDIATE_GAIN], alpha=GAIN_UNIT)
@@ -53,7 +66,7 @@ class QNetworks(nn.Module):
         return q.view(features.shape[:-1])
 
     def score(self, features: FloatArray) -> FloatArray:
-        """Q for the simulator's (worlds, devices, candidates, features)."""
+        """Return Q for the simulator's (worlds, devices, candidates, features)."""
         with torch.inference_mode(), threads_for(features.shape[0] * features.shape[1] // 4):
             q = self(torch.from_numpy(features).transpose(0, 1))
         return np.array(q.transpose(0, 1).numpy(), dtype=float, order="C")
@@ -62,7 +75,7 @@ class QNetworks(nn.Module):
         return np.broadcast_to(self.price_per_mhz.numpy(), devices).astype(float)
 
     def rows(self) -> FloatArray:
-        """A copy of each owner's weights, as one row."""
+        """Return a copy of each owner's weights, as one row."""
         return torch.cat([each.detach().flatten(1) for each in self.parameters()], dim=1).numpy()
 
     def load_rows(self, rows: FloatArray) -> None:
@@ -71,16 +84,16 @@ class QNetworks(nn.Module):
             parameter.data.copy_(part.view_as(parameter))
 
     def sequential(self, owner: int) -> nn.Sequential:
-        """One owner's Q as plain torch layers.
+        """Return one owner's Q as plain torch layers.
 
         Two more hidden units carry the linear terms, since x = relu(x) - relu(-x).
         """
         (first, last), (first_bias, last_bias) = self.layers.weights, self.layers.biases
-        linear = torch.zeros(len(FEATURES))
+        linear = torch.zeros(len(self.shape.features))
         linear[IMMEDIATE_GAIN] = GAIN_UNIT * self.shape.immediate_gain
         linear[BANDWIDTH_NEEDED] = -BANDWIDTH_UNIT_MHZ * self.price_per_mhz[owner] * self.shape.pays
         width = self.shape.hidden_units + 2
-        module = nn.Sequential(nn.Linear(len(FEATURES), width), nn.ReLU(), nn.Linear(width, 1))
+        module = nn.Sequential(nn.Linear(len(linear), width), nn.ReLU(), nn.Linear(width, 1))
         module.load_state_dict(
             {
                 "0.weight": torch.vstack([first[owner].T, linear, -linear]),

@@ -1,19 +1,30 @@
 """From Q values to actions."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from fedslice.common.arrays import FloatArray, IntArray
 from fedslice.envs.simulator import Observation
+from fedslice.federation.access.map_pooling import map_bytes_per_slot
 from fedslice.federation.access.methods import METHODS
+from fedslice.federation.access.outlook import MapReader, steady_outlook
 from fedslice.federation.access.third_party import ThirdParty, joint_actions
 from fedslice.federation.access.vertical import REPORT_BYTES
 from fedslice.policies.ddqn.alone import choose_alone
 from fedslice.policies.ddqn.hyperparameters import Hyperparameters
 from fedslice.policies.ddqn.networks import QNetworks
-from fedslice.policies.ddqn.replay import ROW_LENGTH
+from fedslice.policies.ddqn.replay import row_length
 from fedslice.policies.policy import Policy
 
 _FLOAT_BYTES = 4
+
+
+class View(NamedTuple):
+    """A slot as the devices' networks take it."""
+
+    seen: Observation  # with the needs and gains that the radio map forecasts, if there is one
+    features: FloatArray  # (worlds, devices, candidates, features)
 
 
 class LearnedPolicy(Policy):
@@ -25,33 +36,48 @@ class LearnedPolicy(Policy):
         hyperparameters: Hyperparameters,
         observes: str,
         third_party: ThirdParty | None = None,
+        map_reader: MapReader | None = None,
     ) -> None:
-        self.networks, self.method, self.observes = (
-            networks,
-            METHODS[hyperparameters.method],
-            observes,
-        )
+        self.networks, self.observes, self.map_reader = networks, observes, map_reader
+        self.method, self._hyperparameters = METHODS[hyperparameters.method], hyperparameters
         self._third_party = third_party
-        self.rounds_per_slot = self.method.averages / hyperparameters.slots_per_round
-        model_bytes = _FLOAT_BYTES * networks.rows().shape[1]
-        reports_per_slot = (
-            self.method.prices * self.rounds_per_slot / hyperparameters.vertical_every
-        )
+        self.count_costs()
+
+    def count_costs(self) -> None:
+        """Work out the bytes and the rounds of a slot, which grow with the radio map."""
+        settings, method = self._hyperparameters, self.method
+        self.rounds_per_slot = settings.averages_weights / settings.slots_per_round
+        model_bytes = _FLOAT_BYTES * self.networks.rows().shape[1]
+        reports_per_slot = method.prices / settings.slots_per_round / settings.vertical_every
         self.bytes_per_slot = (
             2 * model_bytes * self.rounds_per_slot
-            + REPORT_BYTES * (self.method.joint + reports_per_slot)
-            + self.method.central * _FLOAT_BYTES * ROW_LENGTH
+            + REPORT_BYTES * (method.joint + reports_per_slot)
+            + method.central * _FLOAT_BYTES * row_length(len(self.networks.shape.features))
         )
+        if self.map_reader and self.map_reader.known.shared:
+            slots = max(settings.map_every_slots, settings.slots_per_round)
+            known, grid = self.map_reader.known, self.map_reader.grid
+            self.bytes_per_slot += map_bytes_per_slot(known, grid, slots, sealed=settings.sealed)
+            self.rounds_per_slot = max(self.rounds_per_slot, 1 / slots)
 
     def act(self, observation: Observation) -> IntArray:
-        values = self.values(observation, observation.features_as(self.observes))
-        return self.choose(observation, values, jointly=self.method.joint)
+        view = self.view(observation)
+        return self.choose(view.seen, self.values(*view), jointly=self.method.joint)
+
+    def view(self, seen: Observation) -> View:
+        if not self.networks.shape.forecasts:
+            return View(seen, seen.features_as(self.observes))
+        outlook = self.map_reader.outlook(seen) if self.map_reader else steady_outlook(seen)
+        parts = (outlook.seen.features_as(self.observes), outlook.features())
+        return View(outlook.seen, np.concatenate(parts, axis=-1))
 
     def values(self, seen: Observation, features: FloatArray) -> FloatArray:
-        """Q for every candidate, and minus infinity for those that are not allowed."""
+        """Return Q for every candidate, and minus infinity for those that are not allowed."""
         return np.where(seen.candidates.allowed, self.networks.score(features), -np.inf)
 
     def choose(self, seen: Observation, values: FloatArray, *, jointly: bool) -> IntArray:
+        if seen.scenario.is_measured:
+            seen = seen.with_margin(self._hyperparameters.margin_db)
         if jointly:
             prices = self.networks.prices(seen.scenario.devices)
             return joint_actions(

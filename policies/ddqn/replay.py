@@ -9,8 +9,7 @@ from fedslice.common.arrays import BoolArray, FloatArray, IntArray
 from fedslice.envs.features import FEATURES
 
 NEXT_CANDIDATES = 3  # the best few are enough for the target's argmax
-ROW_LENGTH = (1 + NEXT_CANDIDATES) * len(FEATURES) + 1
-_MAX_ROWS = 1_000_000  # over all devices, about 200 MB
+_MAX_ROWS = 1_000_000  # over all devices, 200 to 300 MB
 
 
 class Batch(NamedTuple):
@@ -20,17 +19,32 @@ class Batch(NamedTuple):
     has_data: torch.Tensor  # (devices,)
 
 
+def row_length(features: int) -> int:
+    return (1 + NEXT_CANDIDATES) * features + 1
+
+
+def unpack(rows: FloatArray) -> tuple[FloatArray, FloatArray, FloatArray]:
+    """Return views of the three parts that `pack` joined."""
+    width = rows.shape[-1] // (1 + NEXT_CANDIDATES)
+    following = rows[..., width + 1 :].reshape(*rows.shape[:-1], NEXT_CANDIDATES, width)
+    return rows[..., :width], rows[..., width], following
+
+
 def pack(chosen: FloatArray, reward: FloatArray, following: FloatArray) -> FloatArray:
-    parts = (chosen, reward[..., None], following.reshape(*reward.shape, -1))
+    parts = (
+        chosen,
+        reward[..., None],
+        following.reshape(*reward.shape, NEXT_CANDIDATES * chosen.shape[-1]),
+    )
     return np.concatenate(parts, axis=-1, dtype=np.float32)
 
 
 class Replay:
     """A ring of transitions for each device. No device ever draws from another's."""
 
-    def __init__(self, devices: int, capacity: int) -> None:
+    def __init__(self, devices: int, capacity: int, features: int = len(FEATURES)) -> None:
         capacity = min(capacity, _MAX_ROWS // devices)
-        self._rows = np.zeros((capacity, devices, ROW_LENGTH), dtype=np.float32)
+        self._rows = np.zeros((capacity, devices, row_length(features)), dtype=np.float32)
         self.written: IntArray = np.zeros(devices, dtype=np.int64)
 
     def add(self, rows: FloatArray, valid: BoolArray) -> None:
@@ -41,14 +55,14 @@ class Replay:
         self.written = self.written + valid.sum(axis=0)
 
     def sample(self, size: int, generator: np.random.Generator) -> Batch:
-        capacity, devices, _ = self._rows.shape
+        capacity, devices, length = self._rows.shape
         held = np.minimum(self.written, capacity)[:, None]
         place = (generator.random((devices, size)) * held).astype(int)
         flat = place * devices + np.arange(devices)[:, None]
-        rows = torch.from_numpy(self._rows.reshape(-1, ROW_LENGTH).take(flat, axis=0))
-        width = len(FEATURES)
-        following = rows[..., width + 1 :].reshape(devices, size, NEXT_CANDIDATES, width)
-        return Batch(rows[..., :width], rows[..., width], following, torch.tensor(held[:, 0] > 0))
+        chosen, reward, following = map(
+            torch.from_numpy, unpack(self._rows.reshape(-1, length).take(flat, axis=0))
+        )
+        return Batch(chosen, reward, following, torch.tensor(held[:, 0] > 0))
 
     def get_state(self) -> dict[str, FloatArray | IntArray]:
         return {"rows": self._rows[: self.written.max()].copy(), "written": self.written.copy()}

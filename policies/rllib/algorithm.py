@@ -8,6 +8,7 @@ from contextlib import nullcontext
 from pathlib import Path
 from typing import Any, TypeVar
 
+import ray
 from ray.rllib.algorithms.algorithm import Algorithm
 from ray.rllib.core import COMPONENT_RL_MODULE, DEFAULT_MODULE_ID
 from ray.rllib.policy.sample_batch import concat_samples
@@ -17,12 +18,13 @@ from fedslice.common.cluster import require_resources, start_ray
 from fedslice.common.errors import UserError
 from fedslice.common.storage import holds_something
 from fedslice.envs import rllib as registry
+from fedslice.federation.access.radio_map import RadioMap
 from fedslice.policies.checkpoints import POLICY_FORMAT, find_policy_folder, verify_checkpoint
 from fedslice.policies.ddqn.stored import PolicyCard, StoredPolicy
 from fedslice.policies.rllib.config import FDRLConfig
 from fedslice.policies.rllib.learner import VALID, StackedLearner
 from fedslice.policies.rllib.remote import downloaded, locate, uploading
-from fedslice.policies.rllib.runner import BatchedRunner
+from fedslice.policies.rllib.runner import RADIO_MAP, BatchedRunner
 
 _Answer = TypeVar("_Answer")
 _RUNNER_PATIENCE_S = 25
@@ -47,6 +49,7 @@ class FDRL(Algorithm):
     metrics: Any
     learner_group: Any
     env_runner_group: Any
+    eval_env_runner_group: Any
     _logdir: Any
     stop_requested = False
 
@@ -77,8 +80,10 @@ class FDRL(Algorithm):
         )
         super().setup(config)
         self.learner: StackedLearner = self.learner_group._learner
-        self.scenario = self.env_runner_group.local_env_runner.simulator.scenario
-        self.learner.serve(self.scenario)
+        simulator = self.env_runner_group.local_env_runner.simulator
+        self.scenario = simulator.scenario
+        self.learner.serve(simulator)
+        self._stored_map: tuple[RadioMap, Any] | None = None  # and its place in Ray's object store
         self.device_steps = 0
 
     def training_step(self) -> None:
@@ -119,7 +124,7 @@ class FDRL(Algorithm):
             self.restore_env_runners(self.env_runner_group)
 
     def on_sampling_runners(self, call: Callable[[Any], _Answer]) -> list[_Answer]:
-        """The answers of the remote runners that are alive, or else of the local one."""
+        """Return the answers of the remote runners that are alive, or else of the local one."""
         config = self.config
         device_slots = (
             self.scenario.devices * config.num_envs_per_env_runner * config.rollout_fragment_length
@@ -132,18 +137,30 @@ class FDRL(Algorithm):
         return answers
 
     def push_weights(self) -> None:
-        """Give every runner the learner's weights and prices, and wait until it has them.
+        """Give every runner the learner's weights, prices and map, and wait until it has them.
 
         RLlib's `sync_weights` does not wait.
         """
         weights = self._weights()
-        self.env_runner_group.foreach_env_runner(
-            lambda runner: runner.set_state(weights), timeout_seconds=self.config.sample_timeout_s
-        )
+        for group in filter(None, (self.env_runner_group, self.eval_env_runner_group)):
+            group.foreach_env_runner(
+                lambda runner: runner.set_state(weights),
+                timeout_seconds=self.config.sample_timeout_s,
+            )
 
     def _weights(self) -> dict[str, Any]:
         state = self.learner.stack.get_state(inference_only=True)
-        return {COMPONENT_RL_MODULE: {DEFAULT_MODULE_ID: state}}
+        weights: dict[str, Any] = {COMPONENT_RL_MODULE: {DEFAULT_MODULE_ID: state}}
+        if known := self.learner.radio_map:
+            remote = self.config.num_env_runners or self.config.evaluation_num_env_runners
+            weights[RADIO_MAP] = self._reference_to(known) if remote else known
+        return weights
+
+    def _reference_to(self, known: RadioMap) -> Any:
+        """Store each map once, since it is too large to travel with every request."""
+        if self._stored_map is None or self._stored_map[0] is not known:
+            self._stored_map = known, ray.put(known.arrays())
+        return self._stored_map[1]
 
     def stored_policy(self) -> StoredPolicy:
         networks = self.learner.stack.online
@@ -153,10 +170,11 @@ class FDRL(Algorithm):
             observation=self.scenario.observation,
             services=tuple(service.name for service in self.scenario.services),
             slots_trained=self.learner.slots_trained,
+            owner_services=tuple(self.learner.services.tolist()),
+            place=self.learner.grid.place if self.learner.radio_map else None,
         )
-        return StoredPolicy(
-            card, {name: each.clone() for name, each in networks.state_dict().items()}
-        )
+        weights = {name: each.clone() for name, each in networks.state_dict().items()}
+        return StoredPolicy(card, weights, self.learner.radio_map)
 
     def get_state(self, *args: Any, **kwargs: Any) -> dict[str, Any]:
         return super().get_state(*args, **kwargs) | {"device_steps": self.device_steps}

@@ -75,6 +75,10 @@ class FDRLConfig(AlgorithmConfig):
         super().callbacks(**functions)
         return self
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        # A checkpoint's pickled configuration lacks the settings that were added since.
+        vars(self).update(Hyperparameters().model_dump() | state)
+
     def hyperparameters(self) -> Hyperparameters:
         return make_hyperparameters(
             {name: getattr(self, name) for name in Hyperparameters.model_fields}

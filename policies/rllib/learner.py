@@ -10,19 +10,24 @@ from ray.rllib.core.learner.torch.torch_learner import TorchLearner
 
 from fedslice.common.arrays import FloatArray, IntArray
 from fedslice.envs.randomness import Purpose
-from fedslice.envs.scenario import Scenario
+from fedslice.envs.simulator import Simulator
 from fedslice.envs.traffic import device_services
+from fedslice.federation.access.map_pooling import Logbook
+from fedslice.federation.access.radio_map import Grid, RadioMap, Readings
 from fedslice.policies.ddqn.hyperparameters import Hyperparameters
 from fedslice.policies.ddqn.loss import ddqn_losses
-from fedslice.policies.ddqn.replay import Replay
-from fedslice.policies.rllib.module import StackedQModule
+from fedslice.policies.ddqn.replay import Replay, pack, unpack
+from fedslice.policies.rllib.module import StackedQModule, widened
 
-ROWS, VALID = "rows", "valid"  # the columns of a sampled batch
+ROWS, VALID, TILE, LOSS = "rows", "valid", "tile", "loss"  # the columns of a sampled batch
 _BATCH_STREAM = len(Purpose) + 1  # apart from the episodes' and the exploration's
 
 
 class StackedLearner(TorchLearner):
     """Adam works weight by weight, so one optimiser over the stack is one for each device."""
+
+    grid: Grid
+    radio_map: RadioMap | None = None
 
     @property
     def stack(self) -> StackedQModule:
@@ -34,12 +39,18 @@ class StackedLearner(TorchLearner):
         self.hyperparameters: Hyperparameters = config.hyperparameters()
         super().build()
         actions: Any = self.stack.action_space
-        self.replay = Replay(len(actions.nvec), self.hyperparameters.replay_capacity)
+        self._inputs = len(self.stack.online.shape.features)
+        self.replay = Replay(len(actions.nvec), self.hyperparameters.replay_capacity, self._inputs)
+        self.logbook = Logbook()
         self.slots_trained = self.device_updates = 0
 
-    def serve(self, scenario: Scenario) -> None:
-        """Learn which service type each network's owner has."""
-        self.services = device_services(scenario)[: self.stack.online.shape.owners]
+    def serve(self, simulator: Simulator) -> None:
+        """Learn which service type each network's owner has, and which ground there is to map."""
+        shape = self.stack.online.shape
+        self.services = device_services(simulator.scenario)[: shape.owners]
+        if shape.forecasts:
+            self.grid = Grid(simulator.scenario, simulator.layout)
+            self.radio_map = RadioMap.empty(self.grid, shared=self.hyperparameters.shares_map)
 
     def configure_optimizers_for_module(self, module_id: str, config: Any = None) -> None:
         parameters = list(self.stack.online.parameters())
@@ -55,6 +66,8 @@ class StackedLearner(TorchLearner):
         """Remember the new transitions, then take one step for each of the slots that they span."""
         hyperparameters, sampled = self.hyperparameters, training_data.batch[DEFAULT_MODULE_ID]
         self.replay.add(sampled[ROWS], sampled[VALID])
+        if TILE in sampled:
+            self.logbook.add(Readings(sampled[TILE], sampled[LOSS]))
         learning = int(np.count_nonzero(self.replay.written))
         draws = np.random.default_rng([_BATCH_STREAM, self.config.seed or 0, self.slots_trained])
         total_loss = 0.0
@@ -84,6 +97,12 @@ class StackedLearner(TorchLearner):
         self.stack.online.load_rows(weights)
         self._reset_target()
 
+    def local_readings(self) -> tuple[RadioMap, Grid, list[Readings]] | None:
+        return (self.radio_map, self.grid, self.logbook.take()) if self.radio_map else None
+
+    def adopt_map(self, radio_map: RadioMap) -> None:
+        self.radio_map = radio_map
+
     def move_prices(self, price_per_mhz: FloatArray, step: float) -> FloatArray:
         prices = self.stack.online.price_per_mhz
         prices.lerp_(torch.tensor(price_per_mhz[self.services], dtype=prices.dtype), step)
@@ -101,12 +120,27 @@ class StackedLearner(TorchLearner):
                 "replay": self.replay.get_state(),
                 "slots_trained": self.slots_trained,
                 "device_updates": self.device_updates,
+                "radio_map": self.radio_map.arrays() if self.radio_map else None,
+                "logbook": [tuple(page) for page in self.logbook.pages],
             }
         return state
 
     def set_state(self, state: dict[str, Any]) -> None:
         super().set_state(copy.deepcopy({k: v for k, v in state.items() if k != "devices"}))
+        first_layer = self.stack.online.layers.weights[0]
+        for name, moment in self._adam.state.get(first_layer, {}).items():
+            if moment.ndim:
+                self._adam.state[first_layer][name] = torch.as_tensor(
+                    widened(moment, self._inputs, 1)
+                )
         if devices := state.get("devices"):
-            self.replay.set_state(devices["replay"])
+            chosen, reward, following = unpack(devices["replay"]["rows"])
+            rows = pack(
+                widened(chosen, self._inputs, -1), reward, widened(following, self._inputs, -1)
+            )
+            self.replay.set_state(devices["replay"] | {"rows": rows})
+            if devices.get("radio_map"):
+                self.radio_map = RadioMap.from_arrays(devices["radio_map"])
+            self.logbook.pages = [Readings(*page) for page in devices.get("logbook", ())]
             self.slots_trained = devices["slots_trained"]
             self.device_updates = devices["device_updates"]

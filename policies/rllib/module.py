@@ -14,16 +14,19 @@ from fedslice.envs.features import FEATURES
 from fedslice.envs.simulator import Simulator
 from fedslice.federation.access.methods import METHODS
 from fedslice.policies.ddqn.hyperparameters import Hyperparameters
-from fedslice.policies.ddqn.networks import NetworkShape, QNetworks
+from fedslice.policies.ddqn.networks import NetworkShape, QNetworks, feature_names
 
 Q_VALUES = "q_values"
 
 
-def stacked_spaces(simulator: Simulator) -> tuple[spaces.Dict, spaces.MultiDiscrete]:
-    """The agents' observation and action spaces, with a first axis over the devices."""
+def stacked_spaces(
+    simulator: Simulator, hyperparameters: Hyperparameters
+) -> tuple[spaces.Dict, spaces.MultiDiscrete]:
+    """Return the agents' observation and action spaces, with a first axis over the devices."""
+    features = len(feature_names(forecasts=hyperparameters.forecasts(simulator.scenario)))
     shape = (simulator.scenario.devices, simulator.candidate_count)
     observations = spaces.Dict(
-        observation=spaces.Box(-np.inf, np.inf, (*shape, len(FEATURES)), np.float32),
+        observation=spaces.Box(-np.inf, np.inf, (*shape, features), np.float32),
         action_mask=spaces.Box(0, 1, shape, np.int8),
     )
     return observations, spaces.MultiDiscrete(np.full(shape[0], shape[1]))
@@ -41,8 +44,13 @@ class StackedQModule(TorchRLModule, TargetNetworkAPI, InferenceOnlyAPI):
         hyperparameters = Hyperparameters.model_validate(settings["recipe"])
         method = METHODS[hyperparameters.method]
         owners = 1 if method.central else len(actions.nvec)
+        observations: Any = self.observation_space
         shape = NetworkShape(
-            owners, hyperparameters.hidden_units, hyperparameters.immediate_gain, method.pays
+            owners,
+            hyperparameters.hidden_units,
+            hyperparameters.immediate_gain,
+            method.pays,
+            forecasts=observations["observation"].shape[-1] > len(FEATURES),
         )
         self.online = QNetworks(shape, settings["seed"] or 0)
         if not self.inference_only:
@@ -66,6 +74,18 @@ class StackedQModule(TorchRLModule, TargetNetworkAPI, InferenceOnlyAPI):
     def get_state(self, *args: Any, **kwargs: Any) -> dict[str, Any]:
         # RLlib's arrays are views of the live weights, and would change with them.
         return {name: array.copy() for name, array in super().get_state(*args, **kwargs).items()}
+
+    def set_state(self, state: dict[str, Any]) -> None:
+        inputs = len(self.online.shape.features)
+        first_layers = {name for name in state if name.endswith("layers.weights.0")}
+        super().set_state(state | {name: widened(state[name], inputs, 1) for name in first_layers})
+
+
+def widened(values: Any, inputs: int, axis: int) -> Any:
+    """Return values by feature, with zeros for the forecasts that a format-1 checkpoint lacks."""
+    padding = [(0, 0)] * values.ndim
+    padding[axis] = (0, inputs - values.shape[axis])
+    return np.pad(values, padding) if any(padding[axis]) else values
 
 
 def _best_actions(networks: QNetworks, seen: dict[str, torch.Tensor]) -> dict[str, torch.Tensor]:

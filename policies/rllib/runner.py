@@ -1,6 +1,7 @@
 """An EnvRunner that steps many worlds of the simulator at once."""
 
 import copy
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -19,14 +20,18 @@ from fedslice.envs.randomness import Episode, Purpose
 from fedslice.envs.rllib import RLlibAccessEnv
 from fedslice.envs.simulator import Simulator
 from fedslice.envs.traffic import device_services
+from fedslice.federation.access.outlook import MapReader
+from fedslice.federation.access.radio_map import Grid, RadioMap
 from fedslice.federation.access.sealed import SealedThirdParty
 from fedslice.federation.access.third_party import ThirdParty
 from fedslice.federation.access.vertical import Valuation, write_reports
 from fedslice.policies.ddqn.explorer import Explorer
 from fedslice.policies.ddqn.policy import LearnedPolicy
 from fedslice.policies.evaluation import evaluate
-from fedslice.policies.rllib.learner import ROWS, VALID
+from fedslice.policies.rllib.learner import LOSS, ROWS, TILE, VALID
 from fedslice.policies.rllib.module import StackedQModule, stacked_spaces
+
+RADIO_MAP = "radio_map"  # in the state that the algorithm pushes
 
 
 class BatchedRunner(EnvRunner, Checkpointable):
@@ -43,8 +48,17 @@ class BatchedRunner(EnvRunner, Checkpointable):
         self._third_party = (
             SealedThirdParty(network, scenario.devices) if config.sealed else ThirdParty(network)
         )
+        reader, self._map_source = None, None
+        if self.module.online.shape.forecasts:
+            grid = Grid(scenario, self.simulator.layout)
+            nothing = RadioMap.empty(grid, shared=self._hyperparameters.shares_map)
+            reader = MapReader(grid, nothing, np.arange(scenario.devices))
         self.policy = LearnedPolicy(
-            self.module.online, self._hyperparameters, scenario.observation, self._third_party
+            self.module.online,
+            self._hyperparameters,
+            scenario.observation,
+            self._third_party,
+            reader,
         )
         self.explorer = Explorer(
             self.simulator,
@@ -73,7 +87,7 @@ class BatchedRunner(EnvRunner, Checkpointable):
         self.simulator: Simulator = env.par_env.simulator
 
     def make_module(self) -> None:
-        observations, actions = stacked_spaces(self.simulator)
+        observations, actions = stacked_spaces(self.simulator, self._hyperparameters)
         self.module = StackedQModule(
             observation_space=observations,
             action_space=actions,
@@ -82,7 +96,8 @@ class BatchedRunner(EnvRunner, Checkpointable):
         )
 
     def get_spaces(self) -> dict[str, Any]:
-        return dict.fromkeys((INPUT_ENV_SPACES, DEFAULT_MODULE_ID), stacked_spaces(self.simulator))
+        spaces = stacked_spaces(self.simulator, self._hyperparameters)
+        return dict.fromkeys((INPUT_ENV_SPACES, DEFAULT_MODULE_ID), spaces)
 
     def assert_healthy(self) -> None:
         assert self.simulator.observation is not None
@@ -110,7 +125,10 @@ class BatchedRunner(EnvRunner, Checkpointable):
         self.metrics.log_value("efficiency", fragment.efficiency.sum() / steps, reduce="mean")
         self.metrics.log_value("served_devices", fragment.served.sum() / steps, reduce="mean")
         self.metrics.log_value(keys.NUM_ENV_STEPS_SAMPLED_LIFETIME, steps, reduce="lifetime_sum")
-        return [SampleBatch({ROWS: fragment.rows, VALID: fragment.valid}).as_multi_agent()]
+        columns: dict[str, Any] = {ROWS: fragment.rows, VALID: fragment.valid}
+        if fragment.readings:
+            columns |= {TILE: fragment.readings.tile, LOSS: fragment.readings.loss}
+        return [SampleBatch(columns).as_multi_agent()]
 
     def _validate(self, count: int) -> list[MultiAgentBatch]:
         if not count:
@@ -150,8 +168,20 @@ class BatchedRunner(EnvRunner, Checkpointable):
         if (weights := state.get(COMPONENT_RL_MODULE)) is not None:
             weights = ray.get(weights) if isinstance(weights, ray.ObjectRef) else weights
             self.module.set_state(weights[DEFAULT_MODULE_ID])
+        if RADIO_MAP in state:
+            self._read_map(state[RADIO_MAP])
         if "explorer" in state:
             self.explorer.set_state(state["explorer"])
+
+    def _read_map(self, source: Any) -> None:
+        """Take up a map, or a reference to its arrays, unless it is the one in use already."""
+        if self.policy.map_reader and source != self._map_source:
+            known = (
+                source if isinstance(source, RadioMap) else RadioMap.from_arrays(ray.get(source))
+            )
+            self.policy.map_reader = replace(self.policy.map_reader, known=known)
+            self.policy.count_costs()
+            self._map_source = source
 
     def get_ctor_args_and_kwargs(self) -> tuple[tuple[()], dict[str, Any]]:
         return (), {"config": self.config}

@@ -99,6 +99,7 @@ def test_a_device_at_rest_never_hands_over(model):
         traffic={"redraw_probability": 0},
         radio={"model": model},
         devices=10,
+        **({} if model == "paper" else {"measurement": {"error_db": 0}}),
     )
     steps = list(play(EventA3(hysteresis_db=0), simulator, EPISODES))
     assert steps[-1].outcome.served.any()

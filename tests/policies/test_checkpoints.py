@@ -89,7 +89,7 @@ def test_a_damaged_checkpoint_is_named(algorithm, name, damage, tmp_path):
     content = file.read_bytes()
     file.unlink()
     if damage == "flip":
-        file.write_bytes(content[:-3] + bytes([content[-3] ^ 1]) + content[-2:])
+        file.write_bytes(content[:-9] + bytes([content[-9] ^ 1]) + content[-8:])
     with pytest.raises(UserError, match="saved is damaged"):
         algorithm.restore_from_path(tmp_path / "saved")
 
@@ -157,6 +157,6 @@ def test_format_1_comparisons_and_sweeps_open():
 )
 def test_a_newer_format_is_refused(name, load, tmp_path):
     path = shutil.copytree(FORMAT_1, tmp_path / "copy") / name
-    path.write_text(json.dumps(json.loads(path.read_text()) | {"format_version": 2}))
-    with pytest.raises(UserError, match="format version 2"):
+    path.write_text(json.dumps(json.loads(path.read_text()) | {"format_version": 99}))
+    with pytest.raises(UserError, match="format version 99"):
         load(path)

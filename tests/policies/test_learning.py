@@ -15,7 +15,7 @@ from fedslice.policies.ddqn.explorer import Explorer
 from fedslice.policies.ddqn.hyperparameters import Hyperparameters
 from fedslice.policies.ddqn.networks import NetworkShape, QNetworks
 from fedslice.policies.ddqn.policy import LearnedPolicy
-from fedslice.policies.ddqn.replay import ROW_LENGTH, Replay
+from fedslice.policies.ddqn.replay import Replay, row_length
 from fedslice.policies.rllib import FDRLConfig
 
 
@@ -42,7 +42,7 @@ def test_a_stacked_update_equals_updating_each_device_alone(ray_running):
     alone = [lone_network(learner.stack.online, device) for device in range(4)]
     sample = learner.replay.sample
     learner.replay.sample = lambda *arguments: batches.append(sample(*arguments)) or batches[-1]
-    rows = rng.normal(size=(50, 4, ROW_LENGTH)) * np.array([1, 30, 0.1, 1])[:, None]
+    rows = rng.normal(size=(50, 4, row_length(12))) * np.array([1, 30, 0.1, 1])[:, None]
 
     transitions = SampleBatch({"rows": rows, "valid": np.ones((50, 4), bool)}).as_multi_agent()
     algorithm.learner_group.update(batch=transitions, slots=8)
@@ -65,7 +65,7 @@ def test_a_stacked_update_equals_updating_each_device_alone(ray_running):
 
 def test_a_device_draws_only_its_own_latest_transitions():
     replay = Replay(devices=3, capacity=4)
-    rows = np.zeros((6, 3, ROW_LENGTH)) + (10 * np.arange(1, 4) + np.arange(6)[:, None])[..., None]
+    rows = np.zeros((6, 3, row_length(12))) + (10 * np.arange(1, 4) + np.arange(6)[:, None])[..., None]
     valid = np.array([[True] * 6, [False, True, False, True, False, False], [False] * 6]).T
     replay.add(rows[:3], valid[:3])
     replay.add(rows[3:], valid[3:])
