@@ -55,7 +55,7 @@ def reward_bounds(
         sum(_span_bound(*span, simulator.network, advance) for span in _spans(simulator, episode))
         for episode in episodes
     ]
-    return np.array(totals) / slots
+    return np.array([total / slots for total in totals])
 
 
 def reward_bound(simulator: Simulator, episode: Episode) -> float:

@@ -10,19 +10,19 @@ import typer
 from fedslice.common.errors import UserError
 from fedslice.common.storage import refuse_overwrite
 from fedslice.scripts.cli.experiments import print_methods
-from fedslice.scripts.cli.latency import print_run, stage_bars
+from fedslice.scripts.cli.latency_output import print_run, stage_bars
 from fedslice.scripts.cli.terminal import (
     Address,
     AsJson,
     Force,
     Seed,
-    messages,
     print_json,
     progress_bar,
     results,
 )
 
-_EPISODES = 8
+_SCENARIO, _EPISODES = "streets", 4
+_RULES = ("greedy-map", "greedy", "a3", "gac")
 
 
 def demo(
@@ -42,8 +42,6 @@ def demo(
 ) -> None:
     """Train and compare access control, then train and explain a latency model."""
     from fedslice.explain.latency.report.writing import write_report
-    from fedslice.federation.latency.settings import Settings
-    from fedslice.federation.latency.sources import Data
     from fedslice.federation.latency.synthetic import write_synthetic_amf
     from fedslice.scripts.workflows.latency import train_latency
 
@@ -54,24 +52,24 @@ def demo(
     if amf is None:
         write_synthetic_amf(amf := out / "synthetic-amf.csv", seed=seed)
 
-    data = Data(files=(amf,), preset="amf", slices=10, split="iid")
     with stage_bars() as progress:
         latency = train_latency(
-            data,
-            out / "latency",
-            Settings(seed=seed),
+            amf,
+            preset="amf",
+            slices=10,
+            seed=seed,
+            out=out / "latency",
             address=address,
             force=force,
             progress=progress,
-            notify=messages.print,
         )
     report = write_report(out / "latency", out / "report", seed=seed, force=force).html
     access = _compare_access(out / "access", seed, force=force)
     if as_json:
-        figures = {"mae": latency.model.errors.mae, "synthetic": latency.model.synthetic}
+        figures = {"mae": latency.errors.mae, "synthetic": latency.synthetic}
         print_json({"access": access, "latency": figures, "report": str(report)})
         return
-    print_methods(f"Access control: 50 devices, {_EPISODES} test episodes", access)
+    print_methods(f"Access control on {_SCENARIO}, {_EPISODES} test episodes", access)
     print_run(latency, out / "latency")
     results.print(f"\nreport: {report.absolute()}")
     results.print(f"console: {Path(sys.argv[0])} serve {out}")
@@ -82,10 +80,10 @@ def _compare_access(out: Path, seed: int, *, force: bool) -> dict[str, dict[str,
     from fedslice.policies.runs import Run
     from fedslice.policies.training import train
 
-    scenario = prepare_scenario("paper")
+    scenario = prepare_scenario(_SCENARIO)
     with progress_bar("training fdrl") as progress:
         train(Run(scenario=scenario, seed=seed), out, force=force, progress=progress)
-    policies: dict[str, str | Path] = {"fdrl": out, "greedy": "greedy", "a3": "a3", "gac": "gac"}
+    policies: dict[str, str | Path] = {"fdrl": out, **{name: name for name in _RULES}}
     means, bounds = {}, None
     with progress_bar("evaluating") as progress:
         for name, policy in policies.items():

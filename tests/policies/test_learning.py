@@ -65,7 +65,9 @@ def test_a_stacked_update_equals_updating_each_device_alone(ray_running):
 
 def test_a_device_draws_only_its_own_latest_transitions():
     replay = Replay(devices=3, capacity=4)
-    rows = np.zeros((6, 3, row_length(12))) + (10 * np.arange(1, 4) + np.arange(6)[:, None])[..., None]
+    rows = (
+        np.zeros((6, 3, row_length(12))) + (10 * np.arange(1, 4) + np.arange(6)[:, None])[..., None]
+    )
     valid = np.array([[True] * 6, [False, True, False, True, False, False], [False] * 6]).T
     replay.add(rows[:3], valid[:3])
     replay.add(rows[3:], valid[3:])
