@@ -5,15 +5,15 @@ burst, faster once the backlog sets off retransmissions, and jumps when the burs
 in memory. Used CPU and RAM are noisy effects of the limits and the load, and cause nothing.
 """
 
-from pathlib import Path
-
 import numpy as np
 import pandas as pd
 
+from fedslice.common.arguments import AnyPath, as_path, as_seed, as_whole_number
 from fedslice.common.arrays import FloatArray
 from fedslice.common.tables import write_csv
 
 SOURCE_COLUMN, SOURCE_LABEL = "source", "synthetic"
+MAX_ROWS = 10_000_000
 
 _USABLE_CPUS = 2.0
 _SERVICE_CPU_S = 0.03
@@ -29,7 +29,7 @@ def ram_needed_mib(requests: FloatArray) -> FloatArray:
 def true_latency_s(
     cpu_limit: FloatArray, ram_limit_mib: FloatArray, requests: FloatArray
 ) -> FloatArray:
-    """The median of the generator's mean registration time."""
+    """Return the registration time that the generator's noise scatters around, as its median."""
     # Part of a registration is serial, so speed grows with the root of the CPUs.
     speed = _USABLE_CPUS * np.sqrt(np.minimum(cpu_limit / _USABLE_CPUS, 1))
     backlog_s = requests * _SERVICE_CPU_S / speed
@@ -40,8 +40,27 @@ def true_latency_s(
 
 
 def synthetic_amf(rows: int = 6000, seed: int = 0) -> pd.DataFrame:
-    """A table in the columns and units of the real AMF file, marked as synthetic."""
-    rng = np.random.default_rng(seed)
+    """Make up measurements in the columns and units of the real AMF file, for `preset="amf"`.
+
+    Parameters
+    ----------
+    rows
+        How many.
+    seed
+        Makes them repeatable.
+
+    Returns
+    -------
+    DataFrame
+        With a column that marks the rows as synthetic, which a model trained on them remembers.
+
+    Raises
+    ------
+    UserError
+        If `rows` or `seed` is not a whole number within its limits.
+    """
+    rows = as_whole_number("rows", rows, 1, MAX_ROWS)
+    rng = np.random.default_rng(as_seed(seed))
     drawn = 2 * rows + 100
     cpu_limit = 0.5 * rng.integers(1, 9, drawn)
     ram_limit = 256.0 * rng.integers(1, 17, drawn)
@@ -64,5 +83,6 @@ def synthetic_amf(rows: int = 6000, seed: int = 0) -> pd.DataFrame:
     return frame[median_s < _TIMEOUT_S].head(rows).reset_index(drop=True)
 
 
-def write_synthetic_amf(path: Path, rows: int = 6000, seed: int = 0) -> None:
-    write_csv(synthetic_amf(rows, seed), path)
+def write_synthetic_amf(path: AnyPath, rows: int = 6000, seed: int = 0) -> None:
+    """Write the table of `synthetic_amf` as CSV, replacing any file at `path`."""
+    write_csv(synthetic_amf(rows, seed), as_path("path", path))

@@ -15,7 +15,8 @@ import numpy as np
 import pytest
 import torch
 
-from fedslice import export_access, write_synthetic_amf
+from fedslice import export_access
+from fedslice.federation.latency.synthetic import write_synthetic_amf
 
 BLOCKS = Path(__file__).with_name("released-blocks")
 RELEASED_NAMES = {

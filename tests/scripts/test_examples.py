@@ -34,6 +34,17 @@ def test_the_access_tutorial_trains_compares_and_explains(tmp_path):
     assert "In slot 20, device 3" in printed
 
 
+@pytest.mark.slow
+def test_the_latency_tutorial_finds_its_own_truth(tmp_path):
+    printed = run_example("tutorial_latency", tmp_path)
+    assert float(re.search(r"predicted delay is ([\d.]+)", printed)[1]) == pytest.approx(
+        19, rel=0.1
+    )
+    assert "cpus at 3" in printed  # 2 give a median of 19, too near the SLA of 20
+    assert float(re.search(r"R2: (\S+)", printed)[1]) > 0.95
+    assert (tmp_path / "runs/tutorial-latency/model.json").exists()
+
+
 def test_stock_dqn_trains_by_the_registered_name_and_is_evaluated(fedslice, tmp_path):
     printed = run_example("stock_dqn", tmp_path)
     assert float(re.search(r"TD error (\S+)", printed)[1]) > 0
