@@ -19,6 +19,8 @@ from fedslice.explain.latency.questions import read_prices, read_values
 from fedslice.federation.latency.model import LatencyModel
 from fedslice.federation.latency.model.latency_model import require_model
 
+_NEAR = 0.03  # of the lowest upper bound, within which a dearer setting is no nearer the SLA
+
 
 @dataclass(frozen=True, repr=False)
 class Advice(Displayable):
@@ -33,6 +35,9 @@ class Advice(Displayable):
     may_bear_more: bool = False  # no higher load was measured under these limits
     prices: dict[str, float] = field(default_factory=dict)
     binding_slice: str | None = None  # the slowest, if none was named and the slices differ
+    nearest: dict[str, float] | None = (
+        None  # without a recommendation, the limits that come closest
+    )
 
     def _display(self) -> tuple[str, None]:
         return self.reason, None
@@ -95,14 +100,17 @@ def advise(
     bound, binding = words.beside(upper, sla, schema.target), options.slowest[best]
     binding = binding if sizer.differ else None
     whose = _whose(model, slice_name or model.default_slice, binding)
-    if upper > sla:
-        reason = (
-            f"No measured setting with {asked} meets {limit}: the lowest upper bound is {bound}."
-        )
-        return Advice(reason + whose, prices=prices, binding_slice=binding)
-
     setting = options.settings[best]
     limits = dict(zip(controls, setting[:-1].tolist(), strict=True))
+    if upper > sla:
+        median = words.beside(options.prediction[best], sla, schema.target)
+        reason = (
+            f"No measured setting with {asked} meets {limit} in 95% of cases. The nearest has "
+            f"{words.setting(schema, limits)}, with a median of {median} and an upper bound of "
+            f"{bound}."
+        )
+        return Advice(reason + whose, prices=prices, binding_slice=binding, nearest=limits)
+
     most_load, may_bear_more = _most_load(sizer, limits, sla, setting[-1])
     load_column = words.feature(schema, load)
     borne = f"for {load_column.label} up to {words.exact(most_load, load_column)}"
@@ -151,7 +159,9 @@ def _search(
         return options, None
     # Within the SLA or else nearest to it, then cheapest, most load and fastest: last key first.
     costs = (options.settings @ prices).round(12)
-    keys = (options.upper, -options.settings[:, -1], costs, np.maximum(options.upper, sla))
+    lowest = options.upper.min()
+    good_enough = options.upper <= (sla if lowest <= sla else lowest + _NEAR * abs(lowest))
+    keys = (options.upper, -options.settings[:, -1], costs, ~good_enough)
     best = int(np.lexsort(keys)[0])
     near = [_around(*each) for each in zip(options.settings[best], coarse, axes, strict=True)]
     was_thinned = sum(map(len, coarse)) < sum(map(len, axes))

@@ -9,7 +9,7 @@ from fedslice.federation.latency.sources import MAX_FEDERATED_SLICES
 from fedslice.federation.latency.strategies import STRATEGIES, Strategy, SummedGradients
 
 MAX_ROUNDS = 1_000_000
-PRIVATE_ROUNDS = 500
+PRIVATE_ROUNDS = 1000
 MIN_EPSILON, MAX_EPSILON = 0.1, 100
 DEFAULT_DELTA = 1e-6
 
@@ -25,7 +25,7 @@ class Settings:
     network
         `quantile`, or `paper` for the paper's.
     rounds
-        By default the strategy's own, or 500 with `epsilon`.
+        By default the strategy's own, or 1,000 with `epsilon`.
     seed
         Makes the run repeatable, except for the secret draws of `epsilon`.
     secure

@@ -92,7 +92,7 @@ def train_latency(
     network
         `quantile`, or `paper` for the paper's.
     rounds
-        By default the strategy's own, or 500 with `epsilon`.
+        By default the strategy's own, or 1,000 with `epsilon`.
     seed
         Makes the run repeatable, except for the secret draws of `epsilon`.
     secure

@@ -17,7 +17,7 @@ from fedslice.federation.latency.strategies.optimiser import scheduled_rate
 MAX_NORM = 3.0  # of one row's gradient
 ROWS_PER_ROUND = 2560
 
-_LEARNING_RATE = 0.02
+_LEARNING_RATE = 0.013
 _ROUNDS_PER_CHARGE = 20  # paid ahead, so that the ledger need not be saved in every round
 
 

@@ -10,7 +10,7 @@ from functools import partial
 
 import numpy as np
 
-from fedslice.common.arrays import FloatArray
+from fedslice.common.arrays import FloatArray, IntArray
 from fedslice.common.errors import UserError
 from fedslice.federation.latency.model.histograms import Histogram
 from fedslice.federation.latency.model.rows import Rows
@@ -23,15 +23,16 @@ _POSITIVE = np.array(
 _EDGES = np.concatenate([-_POSITIVE[::-1], [0.0], _POSITIVE])
 _LEVELS_PER_BIN, _PARTS_PER_BIN = 1000, 10
 _DEVIATIONS = 4.5  # that noise alone exceeds in one count of 300,000
+_TAIL_DEVIATIONS = 1.5
 _LEVELS_SHARE = 0.8  # of a column's rows, for it to count as having only levels
-_FIRST_SHARE, _SECOND_SHARE = 0.02, 0.08  # of the budget
+_FIRST_SHARE, _SECOND_SHARE = 0.04, 0.06  # of the budget
 
 
 def private_histograms(releases: Releases, schema: Schema) -> list[Histogram]:
     """Return the histograms of the features and, last, of the target."""
     columns = (*schema.features, schema.target)
     first = releases.total_once("first digits", _count_bins, math.sqrt(len(columns)), _FIRST_SHARE)
-    kept = [np.flatnonzero(counts > _DEVIATIONS * first.deviation) for counts in first.values]
+    kept = [_real_bins(counts / first.deviation) for counts in first.values]
     for column, bins in zip(columns, kept, strict=True):
         if len(bins) == 0:
             raise UserError(
@@ -47,11 +48,18 @@ def private_histograms(releases: Releases, schema: Schema) -> list[Histogram]:
     ]
 
 
+def _real_bins(deviations: FloatArray) -> IntArray:
+    """Return the bins that noise cannot explain, and the thinner tails that adjoin them."""
+    is_likely = deviations > _TAIL_DEVIATIONS
+    runs = np.cumsum(~is_likely)
+    return np.flatnonzero(is_likely & np.isin(runs, runs[deviations > _DEVIATIONS]))
+
+
 def _columns(rows: Rows) -> FloatArray:
     return np.vstack([rows.features.T, rows.target])
 
 
-def _bins_of(values: FloatArray) -> np.ndarray:
+def _bins_of(values: FloatArray) -> IntArray:
     return np.searchsorted(_EDGES[1:-1], values, side="right")
 
 
@@ -66,7 +74,7 @@ def _round_values(bin: int) -> FloatArray:
     return np.array([float(f"{value:.4g}") for value in values])
 
 
-def _count_within(kept: Sequence[np.ndarray], rows: Rows) -> FloatArray:
+def _count_within(kept: Sequence[IntArray], rows: Rows) -> FloatArray:
     """Return for each kept bin its rows at each round value, and then in each of its parts."""
     counts = []
     for values, bins in zip(_columns(rows), kept, strict=True):
@@ -80,7 +88,7 @@ def _count_within(kept: Sequence[np.ndarray], rows: Rows) -> FloatArray:
     return np.array(counts, float)
 
 
-def _histogram(bins: np.ndarray, totals: FloatArray, within: Noisy) -> Histogram:
+def _histogram(bins: IntArray, totals: FloatArray, within: Noisy) -> Histogram:
     exact, parts = np.split(within.values, [_LEVELS_PER_BIN], axis=1)
     values = np.array([_round_values(bin) for bin in bins])
     is_level = exact > _DEVIATIONS * within.deviation

@@ -21,6 +21,7 @@ from fedslice.federation.latency.tasks import Reply, SliceData
 _MAX_PAIR_CELLS = 16  # along each feature
 _MARGIN = 0.1  # of a continuous feature's range, by which a new row may lie beyond it
 _MIN_EXPECTED_ROWS = 8  # for an empty cell to be a gap, and not chance
+_MAX_MISSED_SHARE = 0.001
 _MAX_SIZING_CELLS = 200_000
 _ROWS_PER_SIZING_CELL = 5
 _SPARE_LOAD_CELLS = 3  # beyond the histogram at each end, for the stragglers that it leaves out
@@ -31,7 +32,7 @@ class PairLayout:
 
     def __init__(self, histograms: Sequence[Histogram], rows_per_cell: float = 40) -> None:
         cells = int(np.clip(np.sqrt(histograms[0].rows / rows_per_cell), 1, _MAX_PAIR_CELLS))
-        max_levels = max(2 * cells, 8)
+        max_levels = max(cells, 8)
         self.edges = tuple(_cell_edges(each, cells, max_levels) for each in histograms)
         self._discrete = [_has_few_levels(each, max_levels) for each in histograms]
         for axis, discrete in zip(self.edges, self._discrete, strict=True):
@@ -67,8 +68,17 @@ class PairLayout:
 
 
 def pair_grids(federation: Federation, histograms: Sequence[Histogram]) -> PairGrids:
+    """Return the grids of all the rows, without the gaps that the next rows would fall into.
+
+    A drive passes through few of the cells that another drive may. The held-out rows show that:
+    if they fall into the gaps that the training rows leave in a pair, its gaps mean nothing.
+    """
     layout = PairLayout(histograms)
-    return layout.grids(federation.run(partial(_tally_pairs, layout)).totals["counts"])
+    training, held_out = federation.run(partial(_tally_pairs, layout)).totals["counts"]
+    missed = (held_out * ~layout.grids(training).measured).sum(axis=(1, 2))
+    grids = layout.grids(training + held_out)
+    grids.measured[missed > max(_MAX_MISSED_SHARE * held_out[0].sum(), 2)] = True
+    return grids
 
 
 def sizing_grid(
@@ -130,7 +140,9 @@ def _all_features(data: SliceData) -> FloatArray:
 
 
 def _tally_pairs(layout: PairLayout, data: SliceData) -> Reply[None]:
-    return Reply({"counts": layout.tally(_all_features(data))})
+    held_out = np.vstack([data.validation.features, data.test.features])
+    counts = [layout.tally(rows) for rows in (data.training.features, held_out)]
+    return Reply({"counts": np.array(counts)})
 
 
 def _tally_cells(edges: Sequence[FloatArray], columns: list[int], data: SliceData) -> Reply[None]:
