@@ -24,7 +24,6 @@ from fedslice.common.ownership import (
 from fedslice.common.progress import note
 from fedslice.common.storage import (
     DRAFT_PREFIX,
-    check_format_version,
     holds_something,
     local_path,
     writing_to,
@@ -85,7 +84,7 @@ class FolderFormat:
         described = self.description_file
         description = read_json(locate(described)) if described else {}
         version = description.pop("format_version", 1)
-        check_format_version(version, self.version, folder)
+        _check_format_version(version, self.version, folder)
         if not own:
             raise self._not_stored(folder)
         names = [name for name in own if only is None or name in only or name == described]
@@ -192,6 +191,17 @@ class FolderFormat:
             )
         missing = described or self.file_list
         return UserError(f"{folder} is not a fedslice {self._title}: it has no {missing}")
+
+
+def _check_format_version(found: object, newest: int, source: Path) -> None:
+    """Refuse stored results that this release cannot read."""
+    if not isinstance(found, int) or found < 1:
+        raise UserError(f"{source} is damaged or not from fedslice: it has no format version")
+    if found > newest:
+        raise UserError(
+            f"{source} has format version {found}, and this fedslice reads up to {newest}; "
+            "upgrade fedslice to open it"
+        )
 
 
 @contextmanager

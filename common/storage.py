@@ -1,6 +1,5 @@
 """Writing one file so that a crash or a full disk never costs what was there before."""
 
-import fcntl
 import os
 import re
 import shutil
@@ -49,6 +48,7 @@ def draft_of(destination: Path) -> Iterator[Path]:
             target = Path(os.path.realpath(local_path(destination)))
             if destination.exists() and not destination.is_file():
                 raise UserError(f"cannot write {destination}: it is a folder or a device")
+            _refuse_stored_file(destination)
             target.parent.mkdir(parents=True, exist_ok=True)
             drafts = tempfile.TemporaryDirectory(prefix=DRAFT_PREFIX, dir=target.parent)
             draft = Path(stack.enter_context(drafts), destination.name)
@@ -93,55 +93,13 @@ def refuse_overwrite(path: str | Path, *, force: bool) -> None:
     """Refuse an output's path that is taken, unless forced, or that is part of a stored result."""
     path = local_path(path)
     with writing_to(path):
-        if path.is_file() and (folder := stored_folder_of(path)):
-            raise UserError(f"{path} is part of what is stored in {folder}; choose another path")
+        _refuse_stored_file(path)
         if holds_something(path) and not force:
             raise UserError(
                 f"{path} already exists; choose another path, or add `force=True` to overwrite"
             )
 
 
-def check_format_version(found: object, newest: int, source: Path) -> None:
-    """Refuse stored results that this release cannot read."""
-    if not isinstance(found, int) or found < 1:
-        raise UserError(f"{source} is damaged or not from fedslice: it has no format version")
-    if found > newest:
-        raise UserError(
-            f"{source} has format version {found}, and this fedslice reads up to {newest}; "
-            "upgrade fedslice to open it"
-        )
-
-
-def remove_outputs(folder: Path, *patterns: str) -> None:
-    """Delete what an earlier run wrote under these names, and none of the user's own files."""
-    for pattern in (*patterns, f"{DRAFT_PREFIX}*"):
-        for path in folder.glob(pattern):
-            if path.is_dir():
-                shutil.rmtree(path)
-            else:
-                path.unlink()
-
-
-@contextmanager
-def claim_folder(folder: Path, *, resume: bool, force: bool) -> Iterator[None]:
-    """Hold a folder for one run's results. If it is new and stays empty, it is removed again."""
-    if resume and force:
-        raise UserError("give either --resume or --force")
-    is_new = not folder.exists()
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-        descriptor = os.open(folder, os.O_RDONLY)
-    except OSError as error:
-        raise UserError(f"cannot make the folder {folder}: {error.strerror}") from error
-    try:
-        try:
-            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            raise UserError(f"another run is writing to {folder}") from None
-        if not (resume or force) and holds_something(folder):
-            raise UserError(f"{folder} already exists; choose another, or add --resume or --force")
-        yield
-    finally:
-        os.close(descriptor)
-        if is_new and not any(folder.iterdir()):
-            folder.rmdir()
+def _refuse_stored_file(path: Path) -> None:
+    if path.is_file() and (folder := stored_folder_of(path)):
+        raise UserError(f"{path} is part of what is stored in {folder}; choose another path")

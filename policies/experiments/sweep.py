@@ -18,6 +18,7 @@ from fedslice.policies.ddqn.hyperparameters import Hyperparameters, make_hyperpa
 from fedslice.policies.description import Description
 
 TABLE_FILE, EXPERIMENT = "trials.csv", "trials"
+TUNER_FILE = f"{EXPERIMENT}/tuner.pkl"
 
 
 class _SweepFormat(FolderFormat):
@@ -30,7 +31,7 @@ class _SweepFormat(FolderFormat):
 SWEEP_FORMAT = _SweepFormat(
     "sweep",
     "sweep.json",
-    usual_files=(TABLE_FILE, f"{EXPERIMENT}/tuner.pkl", f"{EXPERIMENT}/trainable.pkl"),
+    usual_files=(TABLE_FILE, TUNER_FILE, f"{EXPERIMENT}/trainable.pkl"),
 )
 
 

@@ -13,7 +13,6 @@ from ray import cloudpickle, tune
 from fedslice.common.cluster import environment_with
 from fedslice.common.errors import UserError
 from fedslice.common.progress import Progress
-from fedslice.common.storage import atomic_path
 
 
 class _StepCallback(tune.Callback):
@@ -37,17 +36,16 @@ class _ReleasedUnpickler(pickle.Unpickler):
         return super().find_class(module, name)
 
 
-def migrate_tuner(experiment: Path) -> None:
-    """Rewrite Tune's stored state of an experiment so that this release can restore it."""
-    path = experiment / "tuner.pkl"
+def migrated_tuner(path: Path) -> bytes:
+    """Return Tune's stored state of an experiment, in a form that this release can restore."""
     try:
         state = _ReleasedUnpickler(io.BytesIO(path.read_bytes())).load()
     except (OSError, EOFError, pickle.UnpicklingError) as error:
         raise UserError(f"{path} is damaged ({error}); start again with `force=True`") from error
     # Tune would refuse a scenario that has gained keys. The sweep's own check is made already.
     state["__flattened_param_space_keys"] = None
-    with atomic_path(path) as draft:
-        draft.write_bytes(cloudpickle.dumps(state))
+    migrated: bytes = cloudpickle.dumps(state)
+    return migrated
 
 
 def reporting(

@@ -12,7 +12,13 @@ from fedslice.common.errors import UserError
 from fedslice.common.progress import Progress
 from fedslice.common.tables import write_csv
 from fedslice.envs.simulator import Simulator
-from fedslice.policies.experiments.sweep import EXPERIMENT, SWEEP_FORMAT, TABLE_FILE, Sweep
+from fedslice.policies.experiments.sweep import (
+    EXPERIMENT,
+    SWEEP_FORMAT,
+    TABLE_FILE,
+    TUNER_FILE,
+    Sweep,
+)
 from fedslice.policies.runs import plan_run
 
 if TYPE_CHECKING:
@@ -92,11 +98,11 @@ def _tuner(sweep: Sweep, out: Path, resume: bool, progress: Progress | None) -> 
     from ray.tune.search import BasicVariantGenerator
 
     from fedslice.policies.rllib import FDRL
-    from fedslice.scripts.workflows.tune_driver import migrate_tuner, reporting
+    from fedslice.scripts.workflows.tune_driver import migrated_tuner, reporting
 
     experiment = str(out / EXPERIMENT)
     if resume and tune.Tuner.can_restore(experiment):
-        migrate_tuner(out / EXPERIMENT)
+        SWEEP_FORMAT.write(out, {TUNER_FILE: migrated_tuner(out / TUNER_FILE)}, remove=())
         return tune.Tuner.restore(
             experiment, FDRL, resume_errored=True, param_space=_search_space(sweep)
         )

@@ -11,7 +11,7 @@ import pytest
 
 from fedslice.common.errors import UserError
 from fedslice.common.folders import Contents, FolderFormat, claim_folder
-from fedslice.common.storage import refuse_overwrite
+from fedslice.common.storage import atomic_path, refuse_overwrite
 
 ALBUM = FolderFormat("album", "album.json", usual_files=("a.bin",))
 OLD = Contents({"age": "old"}, {"a.bin": b"1", "parts/b.bin": b"2", "gone/c.bin": b"3"})
@@ -154,6 +154,8 @@ def test_no_other_output_may_take_the_place_of_a_stored_file(tmp_path):
     for path in (folder / "parts/b.bin", folder / ALBUM.file_list, tmp_path / "link"):
         with pytest.raises(UserError, match="is part of what is stored"):
             refuse_overwrite(path, force=True)
+        with pytest.raises(UserError, match="is part of what is stored"), atomic_path(path):
+            pass
     (folder / "mine.txt").touch()
     refuse_overwrite(folder / "mine.txt", force=True)
 

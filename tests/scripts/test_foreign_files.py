@@ -1,16 +1,21 @@
 """Whatever else a folder of results holds is still there after `force` and `resume`."""
 
+import functools
 import random
 import shutil
 from pathlib import Path
 
+import numpy as np
+import pandas as pd
 import pytest
 
 import fedslice
 from fedslice import UserError
+from fedslice.explain.latency.report.writing import write_report
 
 pytestmark = pytest.mark.usefixtures("ray_running")
 
+RELEASED_MODEL = Path(__file__).parents[1] / "federation/latency/format-1"
 SMALL = {"devices": 3, "slots": 5}
 SHORT = {"slots_per_round": 5, "hidden_units": 3}
 LOOKALIKES = (
@@ -18,6 +23,8 @@ LOOKALIKES = (
     "checkpoint_000000015/notes.txt",
     "checkpoint_2027_notes.txt",
     "slice-7.csv",
+    "slices/009.json",
+    "checkpoint-best.safetensors",
     "trials/mine-3-seed0/results.csv",
     "trials/trial_mine/result.json",
     "figures/mine.png",
@@ -49,7 +56,29 @@ def sweep(out, **how):
     fedslice.tune_access(spec, out=out, **how)
 
 
+def train_latency(**options):
+    loads = np.random.default_rng(0).uniform(1, 9, (3, 300))
+    tables = {
+        name: pd.DataFrame({"load": load, "latency(ms)": load**2})
+        for name, load in zip("abc", loads, strict=True)
+    }
+    return fedslice.train_latency(tables, target="latency(ms)", rounds=3, **options)
+
+
+def model(out, **how):
+    train_latency(out=out, summaries=False, **how)
+
+
+trained_once = functools.cache(train_latency)
+
+
+def report(out, **how):
+    write_report(trained_once(), out, **how)
+
+
 JOBS = [
+    pytest.param(model, ("resume", "force"), id="model"),
+    pytest.param(report, ("force",), id="report", marks=pytest.mark.slow),
     pytest.param(run, ("resume", "force"), id="run"),
     pytest.param(kpis, ("force",), id="kpis"),
     pytest.param(comparison, ("resume", "force"), id="comparison", marks=pytest.mark.slow),
@@ -84,9 +113,14 @@ def plant(out, own, chance):
 def test_planted_files_are_intact_and_the_earlier_results_are_gone(job, ways, tmp_path):
     chance = random.Random(job.__name__)
     for out in (tmp_path / "new", tmp_path / "released"):
-        job(out)
-        if out.name == "released":  # which kept no list of its files
-            next(out.glob("*.fedslice.json")).unlink()
+        if out.name == "new":
+            job(out)
+        elif job is model:
+            shutil.copytree(RELEASED_MODEL, out)
+            ways = ["force"]  # it was trained on other rows
+        else:
+            job(out)
+            next(out.glob("*.fedslice.json")).unlink()  # the release kept no list
         planted = {}
         for how in ways:
             own = files_in(out) - planted.keys()
@@ -101,13 +135,22 @@ def test_planted_files_are_intact_and_the_earlier_results_are_gone(job, ways, tm
                 assert not [path for path in left if path.stat().st_mtime_ns == written_at[path]]
 
 
-@pytest.mark.parametrize("job", [run, kpis, comparison, sweep])
+@pytest.mark.parametrize("job", [run, kpis, comparison, sweep, model, report])
 def test_a_url_is_refused_for_every_kind_of_folder(job, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "s3:").mkdir()  # the sweep's file goes beside its folder
     with pytest.raises(UserError, match="cannot write to s3:// addresses"):
         job(Path("s3://bucket"))
     assert not (tmp_path / "s3:/bucket").exists()
+
+
+@pytest.mark.parametrize("how", ["force", "resume"])
+@pytest.mark.parametrize("name", ["weights.safetensors", "checkpoint.safetensors", "model.json"])
+def test_a_latency_model_does_not_replace_a_file_of_the_same_name(name, how, tmp_path):
+    (tmp_path / name).write_text("mine")
+    with pytest.raises(UserError, match=f"{name} is in the way"):
+        model(tmp_path, **{how: True})
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["mine"]
 
 
 def test_kpis_do_not_replace_a_table_of_the_same_name(tmp_path):
