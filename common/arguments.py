@@ -1,22 +1,28 @@
 """Checks for the arguments of public functions, which the command line's parser does not see."""
 
+import os
+from contextlib import suppress
 from numbers import Integral
-from os import PathLike
 from pathlib import Path
 
 from fedslice.common.errors import UserError
 
 MAX_SEED = 2**31 - 1
 
-AnyPath = str | PathLike[str]
+AnyPath = str | os.PathLike[str]
 
 
 def as_path(name: str, value: AnyPath) -> Path:
     """Return the argument `name` as a path, with a leading ~ expanded as a shell would."""
     try:
-        return Path(value).expanduser()
-    except (TypeError, RuntimeError) as error:
+        path = Path(os.path.expanduser(value))  # noqa: PTH111, since a file may be named ~old.csv
+        with suppress(FileNotFoundError, NotADirectoryError):
+            path.lstat()  # the system knows which names it takes
+    except (TypeError, ValueError) as error:
         raise UserError(f"`{name}` must be a path; got {value!r:.80}") from error
+    except OSError as error:
+        raise UserError(f"cannot reach {value!s:.200}: {error.strerror}") from error
+    return path
 
 
 def as_whole_number(name: str, value: object, least: int, most: int | None = None) -> int:

@@ -229,11 +229,13 @@ def _refuse_summary_row(frame: pd.DataFrame, source: str) -> None:
 def _marks_of_file(frame: pd.DataFrame, separator: str) -> Marks:
     """How to read 1.234 and 1,234 in a column that does not show its own decimal mark.
 
-    Other columns may hold versions or lists that only look like numbers. So they make a thousands
-    separator of a mark only if they all agree, and agree with the file's separator too.
+    Other columns may hold versions or lists that only look like numbers. So only those with no
+    text count, and they make a thousands separator of a mark only if they all agree, and agree with
+    the file's separator too.
     """
-    cells = frame.iloc[: 1 + _SAMPLE_CELLS // frame.shape[1]].to_numpy().ravel().tolist()
-    sample = [cell for cell in set(cells) if not _IP_ADDRESS.fullmatch(cell.strip())]
+    first_rows = frame.iloc[: 1 + _SAMPLE_CELLS // frame.shape[1]]
+    columns = [set(cells) for cells in first_rows.to_numpy().T.tolist()]
+    sample = [cell for cells in columns if all(map(_is_number_or_empty, cells)) for cell in cells]
     shown = set(decimal_marks_in(sample))
     usual: DecimalMark = "," if separator == ";" else "."
     if len(shown) == 1:
@@ -241,5 +243,9 @@ def _marks_of_file(frame: pd.DataFrame, separator: str) -> Marks:
         return dict.fromkeys(".,", mark) if mark == usual or separator == "\t" else {mark: mark}
     if shown:
         return {usual: usual}
-    in_doubt = separator == ";" or any("," in cell and is_quantity(cell) for cell in sample)
-    return {} if in_doubt else POINTS
+    has_commas = any("," in cell and is_quantity(cell) for cells in columns for cell in cells)
+    return {} if separator == ";" or has_commas else POINTS
+
+
+def _is_number_or_empty(cell: str) -> bool:
+    return is_empty(cell) or (is_quantity(cell) and not _IP_ADDRESS.fullmatch(cell.strip()))

@@ -31,6 +31,7 @@ from fedslice.common.storage import (
 from fedslice.common.transactions import Transaction
 
 _LOCK_FILE = ".fedslice.lock"
+_PROBE_S = 0.5  # longer than `is_claimed` holds the lock, so that asking never turns a job away
 
 
 @dataclass(frozen=True)
@@ -229,6 +230,17 @@ def claim_folder(folder: Path, *formats: FolderFormat, resume: bool, force: bool
         yield resumes
 
 
+def is_claimed(folder: Path) -> bool:
+    """Tell whether a job holds the folder now. A killed job leaves its lock file, but no lock."""
+    try:
+        if (folder / _LOCK_FILE).exists():
+            with filelock.FileLock(folder / _LOCK_FILE, blocking=False):
+                pass
+    except OSError as error:  # any other than a timeout: the folder is read-only to us
+        return isinstance(error, filelock.Timeout)
+    return False
+
+
 @contextmanager
 def _made_for_use(folder: Path) -> Iterator[None]:
     """Make a folder if it is missing, and then remove it again if it stays empty."""
@@ -247,7 +259,7 @@ def _made_for_use(folder: Path) -> Iterator[None]:
 
 @contextmanager
 def _locked(folder: Path) -> Iterator[None]:
-    lock = filelock.FileLock(folder / _LOCK_FILE, blocking=False)
+    lock = filelock.FileLock(folder / _LOCK_FILE, timeout=_PROBE_S)
     with writing_to(folder):
         try:
             lock.acquire()

@@ -10,7 +10,7 @@ from fractions import Fraction
 from typing import Literal, TypeVar
 
 from fedslice.common.arrays import FloatArray
-from fedslice.common.units import CellError, is_suffix, suffix_ratio
+from fedslice.common.units import CellError, is_suffix
 
 DecimalMark = Literal[".", ","]
 
@@ -123,11 +123,3 @@ def _readings(digits: str) -> dict[DecimalMark, str]:
         for mark, pattern in _DIGITS.items()
         if pattern.fullmatch(digits)
     }
-
-
-def parse_quantity(text: str) -> float:
-    """One number, or a size in MiB."""
-    quantity = read_quantity(text)
-    if not quantity.suffix:
-        return quantity.value
-    return scaled(quantity.value, suffix_ratio(quantity.suffix, "", "", binary_sizes=True))

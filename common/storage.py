@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
+from fedslice.common.arguments import AnyPath, as_path
 from fedslice.common.errors import UserError
 from fedslice.common.ownership import stored_folder_of
 
@@ -17,13 +18,13 @@ DRAFT_PREFIX = ".partial-fedslice-"
 _URL = re.compile(r"([A-Za-z][A-Za-z0-9+.-]+):[/\\]")
 
 
-def local_path(path: str | Path) -> Path:
+def local_path(path: AnyPath) -> Path:
     """Return the path of an output, and refuse a URL, which would become a local folder."""
     if url := _URL.match(str(path)):
         raise UserError(
             f"cannot write to {url[1]}:// addresses; give a local path, and copy the result there"
         )
-    return Path(path)
+    return as_path("out", path)
 
 
 @contextmanager

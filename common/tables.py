@@ -19,6 +19,7 @@ import pyarrow.csv
 import pyarrow.parquet
 
 from fedslice.common import table_formats, units
+from fedslice.common.arguments import as_path
 from fedslice.common.arrays import FloatArray, IntArray
 from fedslice.common.cells import DATE, are_empty, as_moments, as_plain_numbers, as_text
 from fedslice.common.delimited import read_delimited
@@ -34,9 +35,7 @@ from fedslice.common.quantities import (
     read_quantity,
     scaled,
 )
-from fedslice.common.storage import atomic_path
-
-MAX_BYTES = table_formats.MAX_BYTES
+from fedslice.common.storage import atomic_path, local_path
 
 _SAMPLE_CELLS = 5000
 _SAMPLE_ROWS = 200
@@ -338,7 +337,7 @@ def read_table(path: str | Path, *, confidential: bool = False) -> Table:
     UserError
         If the file is unreadable, malformed, too large or in another format.
     """
-    return parse_table(read_content(Path(path)), str(path), confidential=confidential)
+    return parse_table(read_content(as_path("path", path)), str(path), confidential=confidential)
 
 
 def read_content(path: Path) -> bytes:
@@ -383,7 +382,7 @@ def write_table(frame: pd.DataFrame, path: str | Path) -> None:
     UserError
         If the name is that of another format, or the file cannot be written.
     """
-    path = Path(path)
+    path = local_path(path)
     suffix = Path(path.name.lower().removesuffix(".gz")).suffix
     if path.suffix.lower() in (".parquet", ".pq"):
         columns = [_arrow_column(cells) for _, cells in frame.items()]

@@ -24,6 +24,8 @@ def _ordered(bounds: tuple[float, float]) -> tuple[float, float]:
 
 
 def _absolute(path: Path) -> Path:
+    if "\0" in str(path):
+        raise ValueError("a path cannot hold a NUL character")
     try:
         return path.expanduser().absolute()
     except RuntimeError:

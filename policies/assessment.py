@@ -123,6 +123,8 @@ def evaluate_policy(
     trace, kpis = (Path(path) if path else None for path in (trace, kpis))
     if trace and trace.is_dir():
         raise UserError(f"`trace` {trace} is a folder; name a .parquet file")
+    if trace and trace.suffix.lower() not in ("", ".parquet", ".pq"):
+        raise UserError(f"`trace` is written as Parquet; name a .parquet file, not {trace.name}")
     for path in filter(None, (trace, kpis)):
         refuse_overwrite(path, force=force)
     simulator = Simulator(scenario)

@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from os import PathLike
 from pathlib import Path
 
+from fedslice.common.arguments import as_path
 from fedslice.common.errors import UserError
 from fedslice.envs.simulator import Simulator
 from fedslice.federation.access.methods import METHODS
@@ -73,10 +74,10 @@ def open_policy(name: PolicySource, simulator: Simulator) -> ReadyPolicy:
             "`policy` must be a name, a folder, a training result, or a Policy class or object; "
             f"got {type(name).__name__}"
         )
-    if name not in BASELINES and Path(name).is_dir():
+    if name not in BASELINES and (folder := as_path("policy", name)).is_dir():
         from fedslice.policies.ddqn.stored import StoredPolicy  # baselines start without torch
 
-        stored = StoredPolicy.load(find_policy_folder(Path(name)))
+        stored = StoredPolicy.load(find_policy_folder(folder))
         return ReadyPolicy(stored.for_scenario(simulator.scenario))
     if name in METHODS:
         raise UserError(f"{name} must be trained first; then name the folder of that run")

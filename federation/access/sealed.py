@@ -58,7 +58,7 @@ def _answer(pending: Any) -> Any:
     try:
         return ray.get(pending)
     except ray.exceptions.RayActorError as error:
-        raise UserError("the third party's actor died; go on with --resume") from error
+        raise UserError("the third party's actor died; go on with `resume=True`") from error
 
 
 class SealedThirdParty(ThirdParty):

@@ -9,6 +9,7 @@ from typing import Literal, get_args
 import pandas as pd
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
+from fedslice.common.arguments import as_path
 from fedslice.common.errors import UserError, describe_invalid
 from fedslice.common.settings import read_yaml
 from fedslice.common.tables import Table, as_table, read_table
@@ -141,7 +142,7 @@ class Data:
     def sources(self) -> list[Source]:
         """Each slice's table, or the one to divide. No table is opened."""
         if self.federation_file:
-            sources = _listed_in(Path(self.federation_file))
+            sources = _listed_in(as_path("federation_file", self.federation_file))
         elif self.frames:
             sources = [_given(str(name), rows) for name, rows in self.frames.items()]
         else:
@@ -160,7 +161,7 @@ def check_slice_count(count: int) -> None:
 
 def _named(files: Sequence[str | Path]) -> list[Source]:
     """Slices take their files' names, with as much of the path as tells them apart."""
-    paths = [Path(file).absolute() for file in files]
+    paths = [as_path("tables", file).absolute() for file in files]
     for names in (
         [Path(path.name.removesuffix(".gz")).stem for path in paths],
         [path.name for path in paths],
@@ -176,7 +177,7 @@ def _given(name: str, rows: object) -> Source:
     if not name:
         raise UserError("a slice's name is empty")
     if isinstance(rows, str | Path):
-        return Source(name, Path(rows).absolute())
+        return Source(name, as_path("tables", rows).absolute())
     if not isinstance(rows, pd.DataFrame):
         raise UserError(f"slice '{name}' must be a DataFrame or a path, not {type(rows).__name__}")
     return Source(name, rows)
@@ -213,7 +214,7 @@ def _identity(source: Source) -> object:
     if source.resource:  # the file is on another node, so there is only its path to go by
         return source.resource, os.path.normpath(source.rows)
     try:
-        status = source.rows.stat()
+        status = as_path("path", source.rows).stat()
     except FileNotFoundError:
         raise UserError(f"{source.rows} does not exist") from None
     except OSError as error:

@@ -10,7 +10,7 @@ import pandas as pd
 
 from fedslice.common.arguments import AnyPath, as_path, as_seed, as_whole_number
 from fedslice.common.arrays import FloatArray
-from fedslice.common.tables import write_csv
+from fedslice.common.tables import write_table
 
 SOURCE_COLUMN, SOURCE_LABEL = "source", "synthetic"
 MAX_ROWS = 10_000_000
@@ -84,5 +84,5 @@ def synthetic_amf(rows: int = 6000, seed: int = 0) -> pd.DataFrame:
 
 
 def write_synthetic_amf(path: AnyPath, rows: int = 6000, seed: int = 0) -> None:
-    """Write the table of `synthetic_amf` as CSV, replacing any file at `path`."""
-    write_csv(synthetic_amf(rows, seed), as_path("path", path))
+    """Write the table of `synthetic_amf` as CSV or Parquet, replacing any file at `path`."""
+    write_table(synthetic_amf(rows, seed), as_path("path", path))

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from fedslice.common.errors import UserError
-from fedslice.common.folders import Contents, FolderFormat, claim_folder
+from fedslice.common.folders import Contents, FolderFormat, claim_folder, is_claimed
 from fedslice.common.storage import atomic_path, refuse_overwrite
 
 ALBUM = FolderFormat("album", "album.json", usual_files=("a.bin",))
@@ -181,3 +181,13 @@ def test_a_claim_is_refused_by_a_taken_folder_a_stranger_and_another_claim(tmp_p
         claim(tmp_path)
     with pytest.raises(UserError, match=r"a\.bin is in the way"):
         claim(tmp_path, resume=True)
+
+
+def test_a_folder_is_claimed_only_while_its_job_lives(tmp_path):
+    with claim_folder(tmp_path, ALBUM, resume=False, force=False):
+        assert is_claimed(tmp_path)
+        (lock,) = tmp_path.iterdir()
+    assert not is_claimed(tmp_path)
+    assert not list(tmp_path.iterdir())
+    lock.touch()  # as a killed job leaves it
+    assert not is_claimed(tmp_path)

@@ -10,7 +10,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from fedslice.common import table_formats, tables
+from fedslice.common import table_formats
 from fedslice.common.errors import UserError
 from fedslice.common.tables import parse_table, read_table, write_csv, write_table
 
@@ -123,7 +123,7 @@ def test_files_that_are_not_tables_are_named(tmp_path):
     (tmp_path / "wide.csv").write_text(CLEAN, encoding="utf-16")
     (tmp_path / "cut.parquet").write_bytes(b"PAR1 and no more")
     with (tmp_path / "huge.csv").open("wb") as sparse:
-        sparse.truncate(tables.MAX_BYTES + 1)
+        sparse.truncate(table_formats.MAX_BYTES + 1)
     for name, message in [
         ("wide.csv", "not UTF-8"),
         ("cut.parquet", "damaged Parquet"),
@@ -204,7 +204,8 @@ def test_times_are_seconds_since_the_earliest(cells):
 
 def test_text_that_looks_like_numbers_changes_no_other_column():
     assert table_of("b,ip\n1.250,192.168.100.200\n").numbers("b").tolist() == [1.25]
-    for text in ('b,cores\n1.250,"0,1"\n', "b;version\n1,250;1.10\n"):
+    remarks = "b;remark\n1.250;0,5\n2.500;restarted\n"
+    for text in ('b,cores\n1.250,"0,1"\n', "b;version\n1,250;1.10\n", remarks):
         with pytest.raises(UserError, match="may hold a decimal mark"):
             table_of(text).numbers("b")
 
@@ -235,6 +236,8 @@ NUMBER = st.integers(-(10**7), 10**7).map(lambda thousandths: thousandths / 1000
 def test_any_dialect_reads_back_the_same_or_is_refused(
     rows, separator, mark, line_end, quoting, above, packed
 ):
+    # Cells that all look like numbers are a column of numbers, and speak for the file's marks.
+    rows = [("first", rows[0][1], "edge", rows[0][3]), *rows]
     lines = [("note", "cpu", "site", "delay")] + [
         (note, str(cpu).replace(".", mark), site, str(delay).replace(".", mark))
         for note, cpu, site, delay in rows

@@ -101,11 +101,7 @@ def _groups_by_split(file: _File, data: Data, schema: Schema, seed: int) -> dict
         )
     order = np.random.default_rng(seed).permutation(usable)
     if data.split in ("profile", "load"):
-        keys = schema.controls if data.split == "profile" else (schema.load,) * bool(schema.load)
-        if not keys:
-            option = "--controls" if data.split == "profile" else "--load"
-            raise UserError(f"--split {data.split} needs {option}")
-        columns = [schema.feature_names.index(key) for key in reversed(keys)]
+        columns = [schema.feature_names.index(key) for key in reversed(_split_keys(data, schema))]
         order = order[np.lexsort(file.rows.features[order][:, columns].T)]
 
     incomplete = np.flatnonzero(~file.complete)
@@ -113,3 +109,13 @@ def _groups_by_split(file: _File, data: Data, schema: Schema, seed: int) -> dict
         f"slice-{index + 1:0{len(str(count))}d}": np.sort([*share, *incomplete[index::count]])
         for index, share in enumerate(np.array_split(order, count))
     }
+
+
+def _split_keys(data: Data, schema: Schema) -> tuple[str, ...]:
+    """Return the features by which a split that is not random orders the rows."""
+    if data.split == "profile" and schema.controls:
+        return schema.controls
+    if data.split == "load" and schema.load:
+        return (schema.load,)
+    needed = "controls" if data.split == "profile" else "load"
+    raise UserError(f"`split='{data.split}'` needs `{needed}`")

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from fedslice.common.arguments import as_path
 from fedslice.common.errors import UserError
-from fedslice.envs.loading import ScenarioSource, load_scenario
+from fedslice.envs.loading import PRESETS, ScenarioSource, load_scenario
 from fedslice.envs.scenario import Scenario
 from fedslice.envs.simulator import Simulator
 from fedslice.policies.assessment import prepare_scenario
@@ -108,6 +108,6 @@ def _source(scenario: ScenarioSource) -> ScenarioSource:
             "`scenario` must be a preset's name, a YAML file, a mapping or a Scenario; "
             f"got {type(scenario).__name__}"
         )
-    if isinstance(scenario, str) and scenario.startswith("~"):
+    if isinstance(scenario, str | Path) and scenario not in PRESETS:
         return as_path("scenario", scenario)
     return scenario

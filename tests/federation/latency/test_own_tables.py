@@ -145,7 +145,7 @@ def with_cell(column, value):
         ([kpis()], {"target": "delay"}, "has no column 'delay'"),
         ([kpis()], {"features": ("users", "Mean delay ms")}, "is the target"),
         ([kpis()], {"features": ("users",), "load": "bandwidth"}, "not among the features"),
-        ([kpis()], {"split": "load"}, "--split load needs --load"),
+        ([kpis()], {"split": "load"}, "`split='load'` needs `load`"),
         ([kpis(), kpis()], {"slices": 3}, "divide one file, not several"),
         ([kpis().assign(at="01/02/2024")], {"time_column": "at"}, "row 2, column 'at'"),
     ],
