@@ -35,9 +35,7 @@ class Advice(Displayable):
     may_bear_more: bool = False  # no higher load was measured under these limits
     prices: dict[str, float] = field(default_factory=dict)
     binding_slice: str | None = None  # the slowest, if none was named and the slices differ
-    nearest: dict[str, float] | None = (
-        None  # without a recommendation, the limits that come closest
-    )
+    nearest: dict[str, float] | None = None  # with no recommendation, the closest limits
 
     def _display(self) -> tuple[str, None]:
         return self.reason, None

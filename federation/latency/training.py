@@ -34,11 +34,12 @@ from fedslice.federation.latency.stages.fitting import FitState, fit_rounds
 from fedslice.federation.latency.stages.levels import starting_levels, unit_warnings
 from fedslice.federation.latency.stages.risk import risk_curves
 from fedslice.federation.latency.stages.trust import trust_table
-from fedslice.federation.latency.strategies import Strategy
+from fedslice.federation.latency.strategies import Strategy, SummedGradients
 from fedslice.federation.latency.tasks import Division
 
 MIN_TRAINING_ROWS = 5
 
+_FORMAT_1_ROUNDS = 4000  # what such a checkpoint's count of rounds is a share of
 _UNTESTED = Errors(np.nan, np.nan, None, 0, np.nan)
 
 
@@ -78,6 +79,8 @@ def train(
     if settings.epsilon is not None:
         identity += (float(settings.epsilon), settings.delta, settings.fitting_rounds)
     checkpoint.claim({"columns": schema, "settings": identity})
+    if checkpoint.state.from_format_1 and isinstance(settings.chosen_strategy, SummedGradients):
+        settings = replace(settings, rounds=settings.rounds or _FORMAT_1_ROUNDS)
     federation.agree_to(terms_of(settings, checkpoint))
     # The matrices are small: more threads only wait, and make results depend on their number.
     with threadpool_limits(1, user_api="blas"):
@@ -217,7 +220,7 @@ class _Run:
         # The slices' rows hold every feature, so while it trains the network picks its own.
         picking = replace(untrained.encoding, feature=np.take(columns, untrained.encoding.feature))
         strategy = settings.chosen_strategy.for_sizing()
-        rounds = max(1, settings.rounds_under(strategy) // 2)
+        rounds = settings.rounds_under(strategy)
         start = replace(untrained, encoding=picking)
         fitted = self._fit("sizing model", strategy, start, rounds, found.levels)
 

@@ -96,7 +96,7 @@ def train(
         str, _option("Training", "quantile, or paper for 5-20-20-20-20-1.", "NAME")
     ] = "quantile",
     rounds: Annotated[
-        int | None, _option("Training", "By default 4000, or 100 for fedavg and fedprox.", "N")
+        int | None, _option("Training", "By default 500, or 100 for fedavg and fedprox.", "N")
     ] = None,
     secure: Annotated[
         bool, _option("Training", "Mask what slices send, so that only its sum is seen.")

@@ -73,7 +73,7 @@ def synthetic_file(tmp_path_factory):
 @pytest.fixture(scope="session")
 def synthetic(train_model, synthetic_file):
     data = Data(files=(synthetic_file,), preset="amf", slices=4, split="load")
-    return train_model(data, "synthetic", rounds=1500)
+    return train_model(data, "synthetic")
 
 
 @dataclass(frozen=True)

@@ -109,7 +109,7 @@ def training(fedslice, table):
 
 @pytest.mark.slow
 def test_ctrl_c_and_sigkill_both_resume_to_the_unbroken_model(training, table, tmp_path):
-    with training(tmp_path, rounds=2500) as process:
+    with training(tmp_path, rounds=800) as process:
         assert len(process.family()) > 3
         os.killpg(process.pid, signal.SIGINT)  # as a terminal does
         _, said = process.communicate(timeout=10)
@@ -118,13 +118,13 @@ def test_ctrl_c_and_sigkill_both_resume_to_the_unbroken_model(training, table, t
     assert "Traceback" not in said
     assert process.family() == {}
 
-    with training(tmp_path, rounds=2500) as process:
+    with training(tmp_path, rounds=800) as process:
         process.kill()
-    with training(tmp_path, rounds=2500) as process:
+    with training(tmp_path, rounds=800) as process:
         assert json.loads(process.communicate()[0])["rounds"] == 2500
 
     with open_federation(Data((table,), preset="amf", slices=4), in_process=True) as opened:
-        unbroken = train(*opened, Settings(rounds=2500))
+        unbroken = train(*opened, Settings(rounds=800))
     resumed = load_model(tmp_path)
     np.testing.assert_array_equal(resumed.regressor.weights, unbroken.regressor.weights)
     np.testing.assert_array_equal(
@@ -134,7 +134,7 @@ def test_ctrl_c_and_sigkill_both_resume_to_the_unbroken_model(training, table, t
 
 @pytest.mark.slow
 def test_a_killed_manager_is_reported_and_the_result_stays_whole(training, tmp_path):
-    with training(tmp_path, rounds=1500) as process:
+    with training(tmp_path, rounds=800) as process:
         started = process.family()
         os.kill(next(pid for pid in started if "SliceHost" in started[pid]), signal.SIGKILL)
         printed, said = process.communicate()

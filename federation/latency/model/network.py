@@ -34,14 +34,17 @@ class QuantileNetwork:
     def size(self) -> int:
         return sum((inputs + 1) * outputs for inputs, outputs in self._shapes)
 
-    def layers(self, weights: FloatArray) -> list[tuple[FloatArray, FloatArray]]:
-        """Each layer's matrix and bias, as views of the flat vector."""
+    def blocks(self, weights: FloatArray) -> list[FloatArray]:
+        """Return each layer's matrix with its bias as a last row, as views of the flat vector."""
         views, start = [], 0
         for inputs, outputs in self._shapes:
-            block = weights[start : start + (inputs + 1) * outputs].reshape(inputs + 1, outputs)
-            views.append((block[:-1], block[-1]))
-            start += block.size
+            views.append(weights[start : start + (inputs + 1) * outputs].reshape(-1, outputs))
+            start += views[-1].size
         return views
+
+    def layers(self, weights: FloatArray) -> list[tuple[FloatArray, FloatArray]]:
+        """Return each layer's matrix and bias, as views of the flat vector."""
+        return [(block[:-1], block[-1]) for block in self.blocks(weights)]
 
     @cached_property
     def bias_positions(self) -> IntArray:
@@ -64,6 +67,14 @@ class QuantileNetwork:
             for matrix, _ in self.layers(weights):
                 np.maximum(matrix, 0, out=matrix)
         return weights
+
+    def allowed_gradient(self, weights: FloatArray, gradient: FloatArray) -> FloatArray:
+        """Return the gradient less its entries that push a weight against its constraint."""
+        if not self.monotone:
+            return gradient
+        is_blocked = (weights <= 0) & (gradient > 0)
+        is_blocked[self.bias_positions] = False
+        return np.where(is_blocked, 0, gradient)
 
     def forward(self, weights: FloatArray, inputs: FloatArray) -> list[FloatArray]:
         """Every layer's output. The last has shape (rows, quantiles) and is not yet sorted."""

@@ -37,7 +37,7 @@ class Strategy(ABC):
         How many rounds to train for, unless the user says.
     """
 
-    default_rounds: int = 4000
+    default_rounds: int = 500
 
     @abstractmethod
     def contribute(self, round: Round, data: SliceData) -> Reply[Any]:

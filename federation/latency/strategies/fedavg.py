@@ -36,7 +36,7 @@ class FedAvg(Strategy):
 
     def for_sizing(self) -> Strategy:
         """Averaged weights build a monotone network's cliffs too slowly."""
-        return SummedGradients()
+        return SummedGradients().for_sizing()
 
     def contribute(self, round: Round, data: SliceData) -> Reply[None]:
         order = data.random(f"epoch {round.number}").permutation(len(data.training))

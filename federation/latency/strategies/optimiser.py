@@ -12,11 +12,24 @@ _WARM_UP_STEPS = 100
 
 
 @dataclass(frozen=True)
+class Preconditioner:
+    """The running sums of G G' and G' G for a layer's gradient G, and their eigenvectors."""
+
+    left: StoredArray
+    right: StoredArray
+    left_basis: StoredArray
+    right_basis: StoredArray
+
+
+@dataclass(frozen=True)
 class AdamState:
+    """The weights and their gradient's moments. SOAP adds a preconditioner for each layer."""
+
     weights: StoredArray
     mean: StoredArray
     square: StoredArray
     steps: int = 0
+    preconditioners: tuple[Preconditioner, ...] = ()
 
     @classmethod
     def start(cls, weights: FloatArray) -> "AdamState":

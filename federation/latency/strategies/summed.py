@@ -1,4 +1,4 @@
-"""Summed gradients: FedSGD (McMahan et al., 2017) with Adam at the orchestrator.
+"""Summed gradients: FedSGD (McMahan et al., 2017) with SOAP at the orchestrator.
 
 The sum is the gradient on a batch of the pooled rows, so it does not matter how unlike the slices
 are.
@@ -18,25 +18,27 @@ from fedslice.federation.latency.strategies.base import (
     weighted_by_rows,
 )
 from fedslice.federation.latency.strategies.optimiser import AdamState, scheduled_rate
+from fedslice.federation.latency.strategies.soap import soap_step
 from fedslice.federation.latency.tasks import Reply, SliceData, TaskResult
 
-_SIZING_LEARNING_RATE = 0.02  # non-negative weights build a cliff slowly
+_MIN_BATCHES = 10  # in a slice's rows; the noise of small batches holds off overfitting
 
 
 @dataclass(frozen=True, kw_only=True)
 class SummedGradients(Strategy):
-    """Each slice sends a batch's gradient, and the orchestrator takes an Adam step on their sum.
+    """Each slice sends a batch's gradient, and the orchestrator takes a SOAP step on their sum.
 
     Parameters
     ----------
     learning_rate
-        Adam's rate at its peak, after a short warm-up.
+        The rate at its peak, after a short warm-up.
     rows_per_round
-        The rows in all the slices' batches together. A slice takes at least 64.
+        The rows in all the slices' batches together. A slice takes at most a tenth of its
+        own, and at least 64.
     """
 
-    learning_rate: float = 0.007
-    rows_per_round: int = 640
+    learning_rate: float = 0.045
+    rows_per_round: int = 960
 
     def __post_init__(self) -> None:
         require(self.learning_rate > 0, "`learning_rate` must be positive")
@@ -49,17 +51,21 @@ class SummedGradients(Strategy):
         return self.descend(round, state, result.totals["update"])
 
     def for_sizing(self) -> Strategy:
-        return replace(self, learning_rate=_SIZING_LEARNING_RATE)
+        """Take larger batches, since a cliff shows in few rows and the network is small."""
+        return replace(self, rows_per_round=2 * self.rows_per_round)
 
     def batch_gradient(self, round: Round, data: SliceData) -> FloatArray:
-        rows = max(BATCH_ROWS, self.rows_per_round // round.slices)
+        rows = min(self.rows_per_round // round.slices, len(data.training) // _MIN_BATCHES)
+        rows = max(rows, BATCH_ROWS)
         positions = data.random(f"batch {round.number}").integers(len(data.training), size=rows)
         return round.regressor.gradient(data.training.take(positions))
 
     def descend(self, round: Round, state: AdamState, gradient: FloatArray) -> AdamState:
-        """Step along the gradient's direction, so that one wild batch cannot throw Adam off."""
+        """Step along the gradient's direction, so that one wild batch cannot throw SOAP off."""
+        network = round.regressor.network
+        gradient = network.allowed_gradient(state.weights, gradient)
         length = float(np.square(gradient).sum()) ** 0.5  # BLAS would leave threads spinning
         if length == 0:
             return state
         rate = scheduled_rate(self.learning_rate, round.number, round.rounds)
-        return state.step(gradient / length, rate)
+        return soap_step(state, network, gradient / length, rate)

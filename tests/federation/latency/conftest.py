@@ -42,4 +42,4 @@ def slices_of():
 
 @pytest.fixture(scope="session")
 def model(synthetic_file, train_here):
-    return train_here(Data((synthetic_file,), preset="amf", slices=4, split="load"), rounds=1000)
+    return train_here(Data((synthetic_file,), preset="amf", slices=4, split="load"))

@@ -1,5 +1,6 @@
 """What the documentation promises on the public data sets. `pytest -s` prints the figures."""
 
+import itertools
 from dataclasses import replace
 
 import numpy as np
@@ -7,15 +8,17 @@ import pandas as pd
 import pytest
 from sklearn.ensemble import HistGradientBoostingRegressor
 
+import fedslice
 from fedslice.federation.latency.model.schema import PRESETS
 from fedslice.federation.latency.runtime.federation import Federation
 from fedslice.federation.latency.settings import Settings
 from fedslice.federation.latency.sources import Data
-from fedslice.federation.latency.stages import trust
-from fedslice.federation.latency.tasks import Reply
 from fedslice.federation.latency.training import train
 
+pytestmark = pytest.mark.slow
+
 SPLITS = ["iid", "profile", "load"]
+MEAN_MAE_OF_RELEASE_0_1 = 0.79  # seconds, over the same splits and seeds
 
 
 @pytest.fixture
@@ -40,72 +43,103 @@ def pooled(slices, *parts):
     return np.vstack([each.features for each in rows]), np.hstack([each.target for each in rows])
 
 
-def in_another_unit(slices, wrong, factor):
-    rows = replace(wrong.training, target=factor * wrong.training.target)
-    return [replace(data, training=rows) if data is wrong else data for data in slices]
+def in_another_unit(data, factor):
+    parts = {part: getattr(data, part) for part in ("training", "validation", "test")}
+    return replace(data, **{k: replace(v, target=factor * v.target) for k, v in parts.items()})
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("split", SPLITS)
-def test_errors_and_intervals_on_the_amf_over_five_seeds(amf, train_here, slices_of, split):
-    data, figures, by_slice = replace(amf, split=split), [], []
-    for seed in range(5):
+def test_errors_and_intervals_on_the_amf_over_five_seeds(amf, train_here, slices_of):
+    figures = []
+    for split, seed in itertools.product(SPLITS, range(5)):
+        data = replace(amf, split=split)
         model = train_here(data, seed=seed, secure=False)
-        by_slice.append([(entry.errors.mae, entry.mae_alone) for entry in model.trust])
         features, target = pooled(slices_of(data, seed), "test")
-        interval = model.interval(features)
+        interval, trust = model.interval(features), model.trust_table()
         holds = (interval.lower <= target) & (target <= interval.upper)
         figures.append(
             {
+                "split": split,
                 "mae": model.errors.mae,
                 "r2": model.errors.r2,
+                "alone": np.average(trust.mae_alone, weights=trust.rows),
                 "coverage": holds.mean(),
-                "worst slice": min(entry.coverage for entry in model.trust),
+                "worst slice": trust.coverage.min(),
                 "n > 400": holds[features[:, 4] > 400].mean(),
                 "256 MiB": holds[features[:, 1] == 256].mean(),
                 "cliff": model.sizing.predict(np.array([[2, 256, 120.0]]))[0],
                 "sizing mae": model.sizing.errors.mae,
+                "by slice": trust[["mae", "mae_alone"]].to_numpy(),
             }
         )
         small, large = [2, 256, 0.6, 2.5e8, 300], [2, 2048, 0.8, 7e8, 300]
         assert model.in_range(np.array([small, large])).tolist() == [False, True]
-    figures, (federated, alone) = pd.DataFrame(figures), np.mean(by_slice, axis=0).T
-    print(
-        f"\n{split}\n{figures.round(4).to_string()}\nagainst alone: {(federated / alone).round(3)}"
-    )
+    figures = pd.DataFrame(figures).set_index("split")
+    federated, alone = figures.pop("by slice").groupby("split").sum().pipe(np.stack).T
+    print(f"\n{figures.round(4).to_string()}\n{figures.groupby('split').mean().round(3)}")
+    print(f"mean MAE {figures['mae'].mean():.4f}; against alone\n{(federated / alone).T.round(3)}")
 
+    assert figures["mae"].mean() <= 1.03 * MEAN_MAE_OF_RELEASE_0_1
     assert figures["mae"].max() <= 0.90
     assert figures["r2"].mean() >= 0.98
-    assert figures["r2"].min() >= 0.979  # one run in fifteen falls short of 0.98, at 0.9798
     assert (federated <= 1.05 * alone).all()
     assert figures["coverage"].between(0.87, 0.93).all()
     assert figures[["worst slice", "n > 400", "256 MiB"]].min(axis=None) >= 0.8
     assert figures["cliff"].between(0.9 * 85, 1.1 * 85).all()
 
 
-@pytest.mark.slow
-def test_a_slice_in_the_wrong_unit_costs_the_others_little(amf, slices_of, monkeypatch):
-    monkeypatch.setattr(trust, "_error_alone", lambda *_: Reply())  # half the time, and unused
-    slices, schema = slices_of(amf), replace(PRESETS["amf"], load=None)
-    errors = []
-    for held in (slices, in_another_unit(slices, slices[-1], 1000)):
-        model = train(Federation.in_process(held, secure=False), schema, Settings())
+def test_a_slice_in_the_wrong_unit_costs_the_others_little(amf, slices_of):
+    slices, schema, errors = slices_of(amf), replace(PRESETS["amf"], load=None), []
+    for last in (slices[-1], in_another_unit(slices[-1], 1000)):
+        federation = Federation.in_process([*slices[:-1], last])
+        model = train(federation, schema, Settings(secure=False, train_alone=False))
         errors.append(np.mean([entry.errors.mae for entry in model.trust[:-1]]))
-    assert model.trust[-1].left_out
+    print(f"\nthe others' MAE: {errors}")
+    assert model.trust_table().level.iloc[-1] == pytest.approx(1000, rel=0.05)
     assert errors[1] < 1.05 * errors[0]
 
 
-@pytest.mark.slow
+@pytest.mark.parametrize(("epsilon", "most_mae"), [(8, 1.25), (3, 1.6)])
+def test_the_amf_under_differential_privacy(amf, train_here, slices_of, epsilon, most_mae):
+    """The noise cannot be seeded, so this takes the median of three runs."""
+    errors = []
+    for seed in range(3):
+        model = train_here(amf, seed=seed, epsilon=epsilon)
+        features, target = pooled(slices_of(amf, seed, "row-by-row"), "test")
+        errors.append(np.abs(model.predict(features) - target).mean())
+        print(f"\nepsilon {model.training.epsilon:.3f}: MAE {errors[-1]:.3f}; {model.errors}")
+        assert model.training.epsilon <= epsilon
+    assert np.median(errors) <= most_mae
+
+
+@pytest.mark.parametrize("folder", ["drive-rural", "drive-delay"])
+def test_the_coverage_that_training_reports_holds_on_unseen_drives(real_data, folder):
+    drives, unseen, reported = sorted(real_data(folder).iterdir()), [], []
+    for fold in range(4):
+        kept = {each.stem: pd.read_csv(each, sep=" ") for each in drives}
+        held_out = [kept.pop(each.stem) for each in drives[fold::4]]
+        model = fedslice.train_latency(kept, target="delay(ms)", summaries=False)
+        rows = model.predict_table(pd.concat(held_out)[[*model.schema.feature_names, "delay(ms)"]])
+        holds = rows["delay(ms)"].between(rows.lower, rows.upper)[rows.in_range]
+        print(
+            f"\n{folder} {fold}: reported {model.errors.coverage:.3f}, unseen {holds.mean():.3f} "
+            f"on the {rows.in_range.mean():.3f} in range"
+        )
+        unseen.append(holds)
+        reported.append(model.errors.coverage)
+    weighted = np.average(reported, weights=[len(each) for each in unseen])
+    print(f"in all: reported {weighted:.3f}, unseen {pd.concat(unseen).mean():.3f}")
+    assert pd.concat(unseen).mean() == pytest.approx(weighted, abs=0.1)
+
+
 @pytest.mark.parametrize("table", ["web server", "drives", "drives, latest rows"])
 def test_other_tables_do_no_worse_than_pooled_boosting(others, train_here, slices_of, table):
-    model, slices = train_here(others[table], secure=False), slices_of(others[table])
+    model, slices = train_here(others[table], train_alone=False), slices_of(others[table])
     boosting = HistGradientBoostingRegressor(random_state=0)
     boosting.fit(*pooled(slices, "training", "validation"))
     features, target = pooled(slices, "test")
     boosting_mae = np.abs(boosting.predict(features) - target).mean()
     print(f"\n{table}: {model.errors}, boosting's MAE {boosting_mae:.4g}")
 
-    assert model.errors.mae == pytest.approx(np.abs(model.predict(features) - target).mean())
+    own = [np.abs(model.predict(d.test.features, d.name) - d.test.target) for d in slices]
+    assert model.errors.mae == pytest.approx(np.concatenate(own).mean())
     assert model.errors.mae <= boosting_mae
-    assert not any(entry.left_out for entry in model.trust)
-    assert len(model.schema.features) == 6

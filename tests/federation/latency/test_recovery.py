@@ -176,7 +176,7 @@ with joining.open_federation(data, in_process=True) as (federation, schema):
     trained = training.train(
         federation,
         schema,
-        settings.Settings(rounds=1000),
+        settings.Settings(rounds=400),
         checkpoint=checkpoint.Checkpoint(out, resume=True),
         progress=lambda stage, done, total: print(done, flush=True),
     )
@@ -196,4 +196,4 @@ def test_twenty_kills_at_random_moments_lose_nothing(data, train_here, tmp_path)
     assert first_rounds == sorted(set(first_rounds))
     subprocess.run(command, check=True, capture_output=True)
     weights = load_model(tmp_path / "model").regressor.weights
-    np.testing.assert_array_equal(weights, train_here(data, rounds=1000).regressor.weights)
+    np.testing.assert_array_equal(weights, train_here(data, rounds=400).regressor.weights)
