@@ -91,6 +91,17 @@ class Table:
         """A column's cells without the spaces around them, and "" for missing ones."""
         return as_text(self.frame[self.find(name)]).str.strip()
 
+    def refuse_two_spellings(self, name: str, remedy: str) -> None:
+        """Refuse a column of labels that holds both `van` and `Van`, which may be one or two."""
+        codes, labels = self.text(name).factorize()
+        spellings: dict[str, str] = {}
+        for code, label in enumerate(labels):
+            first = spellings.setdefault(text_key(label), label)
+            if first != label:
+                other = "an earlier one" if self.confidential else f"'{first}'"
+                problem = f"differs from {other} only in case or spacing; spell them alike{remedy}"
+                raise self.mistake(int(np.argmax(codes == code)), name, problem)
+
     def numbers(
         self, name: str, unit: str | None = None, *, scale: float = 1.0, binary_sizes: bool = False
     ) -> FloatArray:
@@ -288,7 +299,8 @@ def name_key(name: str) -> str:
 
 def text_key(text: str) -> str:
     """What is the same in all spellings of a text, whatever their case, spacing and full stop."""
-    return " ".join(unicodedata.normalize("NFKC", text).casefold().split()).removesuffix(".")
+    words = unicodedata.normalize("NFKC", text).casefold().replace("\0", " ").split()
+    return " ".join(words).removesuffix(".")
 
 
 def match_column(name: str, columns: Sequence[str]) -> str | None:

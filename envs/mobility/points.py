@@ -7,7 +7,7 @@ from fedslice.common.arrays import FloatArray, IntArray
 from fedslice.common.cells import are_empty
 from fedslice.common.errors import UserError
 from fedslice.common.tables import Table, name_key
-from fedslice.envs.sites.geography import filled, find_column, folded
+from fedslice.envs.sites.geography import filled, find_column
 
 _TIME_NAMES = ("timestamp", "time", "times", "timems", "timestamps", "timestampms", "datetime", "t")
 _TRIP_NAMES = ("track", "trackid", "trajectory", "trajectoryid", "trip", "tripid")
@@ -62,22 +62,10 @@ def _guess_id_columns(table: Table) -> tuple[str, ...]:
         found = filter(None, (find_column(table, names) for names in kinds))
         if columns := tuple(column for column in found if not table.text(column).is_unique):
             for column in columns:
-                _refuse_two_spellings(table, column)
+                remedy = f", or set mobility.columns.id to '{column}' if they are two tracks"
+                table.refuse_two_spellings(column, remedy)
             return columns
     return ()
-
-
-def _refuse_two_spellings(table: Table, column: str) -> None:
-    cells = table.text(column).reset_index(drop=True)
-    first_spelling = cells.groupby(folded(cells)).transform("first")
-    if (differs := (cells != first_spelling).to_numpy()).any():
-        row = int(differs.argmax())
-        raise table.mistake(
-            row,
-            column,
-            f"differs from '{first_spelling[row]}' only in case or spacing; spell them alike, "
-            f"or set mobility.columns.id to '{column}' if they are two tracks",
-        )
 
 
 def _track_numbers(table: Table, columns: tuple[str, ...]) -> IntArray:

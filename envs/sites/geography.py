@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 from functools import lru_cache
 
 import numpy as np
-import pandas as pd
 
 from fedslice.common.arrays import FloatArray
 from fedslice.common.errors import UserError
@@ -45,12 +44,6 @@ def filled(table: Table, column: str, values: FloatArray) -> FloatArray:
     if (is_empty := np.isnan(values)).any():
         raise UserError(f"{table.locate(int(is_empty.argmax()), column)} is empty")
     return values
-
-
-def folded(labels: "pd.Series[str]") -> "pd.Series[str]":
-    """Return labels without what a reader overlooks: case, kinds of space and a last full stop."""
-    spaced = labels.str.normalize("NFKC").str.replace(r"[\s\x00]+", " ", regex=True)
-    return spaced.str.strip(" .").str.casefold()
 
 
 def read_points(table: Table, named: Columns, near: tuple[float, ...] | None = None) -> Points:

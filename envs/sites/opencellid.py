@@ -7,8 +7,8 @@ import pandas as pd
 
 from fedslice.common.arrays import BoolArray
 from fedslice.common.errors import UserError
-from fedslice.common.tables import Table
-from fedslice.envs.sites.geography import find_column, folded, note_once
+from fedslice.common.tables import Table, text_key
+from fedslice.envs.sites.geography import find_column, note_once
 from fedslice.envs.sites.settings import Sites
 
 MAST_M = 50.0  # a cell's position is an estimate, so the cells of one mast lie scattered
@@ -41,7 +41,9 @@ def one_network(table: Table, sites: Sites, kept: BoolArray) -> BoolArray:
         if not wanted and not (column and lists_cells(table)):
             continue
         # Codes are also written as 01 or 1.0.
-        labels = folded(table.text(column or key)).str.replace(r"^0+\B|\.0$", "", regex=True)
+        cells = table.text(column or key)
+        labels = cells.map({cell: text_key(cell) for cell in cells.unique()})
+        labels = labels.str.replace(r"^0+\B|\.0$", "", regex=True)
         labels, wanted = labels.str.upper(), [str(each).upper() for each in wanted]
         if not wanted and labels[kept].nunique() > 1:
             raise UserError(

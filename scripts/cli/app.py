@@ -18,6 +18,7 @@ from fedslice.scripts.cli.serve import serve
 from fedslice.scripts.cli.terminal import messages
 
 _NO_SPACE = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+_BAD_PATH = (errno.EACCES, errno.ENAMETOOLONG)
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 app.command()(demo)
@@ -56,6 +57,8 @@ def main() -> None:
     except UserError as error:
         _fail(str(error))
     except OSError as error:
+        if error.errno in _BAD_PATH and error.filename:
+            _fail(f"cannot reach {error.filename}: {error.strerror}")
         if error.errno not in _NO_SPACE:
             raise
         # Python would try the unwritten output again as it exits.

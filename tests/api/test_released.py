@@ -15,7 +15,7 @@ import numpy as np
 import pytest
 import torch
 
-from fedslice import export_access
+from fedslice import evaluate_access, export_access
 from fedslice.federation.latency.synthetic import write_synthetic_amf
 
 BLOCKS = Path(__file__).with_name("released-blocks")
@@ -81,6 +81,24 @@ def test_every_released_name_imports():
     for module, names in RELEASED_NAMES.items():
         for name in names.split():
             assert pkgutil.resolve_name(f"fedslice.{module}:{name}") is not None
+
+
+# What version 0.1 measured on two test episodes of `paper`.
+@pytest.mark.parametrize(
+    ("policy", "figures"),
+    [
+        ("gac", [157.992124, 198.114982, 12.575, 0.7559]),
+        ("greedy", [183.794271, 219.550275, 5.34, 0.804]),
+        ("a3", [175.381671, 204.548694, 4.7525, 0.7675]),
+        (BLOCKS.parents[1] / "policies/format-1/run", [175.1521, 199.539573, 3.6575, 0.75]),
+    ],
+    ids=["gac", "greedy", "a3", "stored"],
+)
+def test_the_papers_scenario_gives_the_released_figures(policy, figures):
+    found = evaluate_access(policy, "paper", episodes=2)
+    names = ("efficiency", "throughput_mbps", "handoff_cost", "served_share")
+    # On another processor, rounding may tip a few of the 10,000 choices.
+    assert [found[name] for name in names] == pytest.approx(figures, rel=5e-3)
 
 
 def test_the_pettingzoo_block_plays_a_whole_episode():

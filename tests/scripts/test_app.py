@@ -74,3 +74,8 @@ def test_a_full_disk_under_standard_output_is_one_message(fedslice, arguments):
     with Path("/dev/full").open("w") as full:
         said = fedslice.error(*arguments, stdout=full)
     assert said == "error: cannot write the output: No space left on device\n"
+
+
+def test_a_path_that_the_system_refuses_is_one_message(fedslice):
+    said = fedslice.error("latency", "predict", "model", "rows.csv", "--out", "long" * 100)
+    assert said.endswith("File name too long\n")

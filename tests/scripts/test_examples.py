@@ -107,7 +107,7 @@ def test_slice_kpis_train_and_explain_a_latency_model_as_they_are(fedslice, tmp_
         "kpis",
         cwd=tmp_path,
     )
-    files = sorted((tmp_path / "kpis").iterdir())
+    files = sorted((tmp_path / "kpis").glob("*.csv"))
     trained = fedslice.json(
         "latency", "train", *files, "--target", "mean_delay(ms)", "--out", "model", cwd=tmp_path
     )

@@ -86,6 +86,7 @@ def _groups_by_name(table: Table, column: str) -> dict[str, IntArray]:
         raise UserError(f"{table.locate(int(empty.argmax()), column)}: the row names no slice")
     codes, names = cells.factorize()
     check_slice_count(len(names))
+    table.refuse_two_spellings(column, ", or further apart if they are two slices")
     return {name: np.flatnonzero(codes == code) for code, name in enumerate(names)}
 
 

@@ -145,6 +145,11 @@ def with_cell(column, value):
         ([kpis()], {"target": "delay"}, "has no column 'delay'"),
         ([kpis()], {"features": ("users", "Mean delay ms")}, "is the target"),
         ([kpis()], {"features": ("users",), "load": "bandwidth"}, "not among the features"),
+        (
+            [kpis().assign(kind=["embb", "eMBB"] * (len(kpis()) // 2))],
+            {"slice_column": "kind"},
+            "row 3, column 'kind': 'eMBB' differs from 'embb' only in case",
+        ),
         ([kpis()], {"split": "load"}, "`split='load'` needs `load`"),
         ([kpis(), kpis()], {"slices": 3}, "divide one file, not several"),
         ([kpis().assign(at="01/02/2024")], {"time_column": "at"}, "row 2, column 'at'"),
