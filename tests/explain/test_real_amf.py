@@ -49,19 +49,33 @@ def test_partial_dependence_stays_within_what_was_measured(amf, measured):
 
 
 def test_150_sizing_questions(amf, measured):
-    answerable = answered = recommended = broken = 0
+    """A setting meets an SLA if its measurements near the load do: the median, or 95% of ten."""
+    asked = []
     for load, sla in itertools.product(LOADS, SLAS_S):
         similar = measured[(measured.n - load).abs() <= SIMILAR_LOAD]
-        medians = similar.groupby(["cpu_limit", "ram_limit"]).s.median()
-        limits = advise(amf.model, {"n": load}, sla).recommendation
-        answerable += (medians <= sla).any()
-        if limits:
-            assert tuple(limits.values()) in medians.index
-            recommended += 1
-            answered += (medians <= sla).any()
-            broken += medians[tuple(limits.values())] > sla
-    assert broken <= 0.02 * recommended
-    assert answered >= 0.75 * answerable
+        settings = similar.groupby(["cpu_limit", "ram_limit"]).s
+        medians, tails = settings.median(), settings.quantile(0.95)[settings.size() >= 10]
+        advice = advise(amf.model, {"n": load}, sla)
+        limits, nearest = advice.recommendation, advice.recommendation or advice.nearest
+        asked.append(
+            {
+                "a median meets it": (medians <= sla).any(),
+                "95% meet it": (tails <= sla).any(),
+                "recommended": bool(limits),
+                "wrong": bool(limits) and medians[tuple(limits.values())] > sla,
+                "named one that does": bool(nearest)
+                and medians.get(tuple(nearest.values()), np.inf) <= sla,
+            }
+        )
+    asked = pd.DataFrame(asked)
+    by_median, by_tail = asked[asked["a median meets it"]], asked[asked["95% meet it"]]
+    print(f"\n{pd.concat([each.sum() for each in (asked, by_median, by_tail)], axis=1)}")
+    assert asked.wrong.sum() <= 0.02 * asked.recommended.sum()
+    assert by_median.recommended.mean() >= 0.75
+
+
+def test_no_measured_setting_is_called_unmeasured(amf, measured):
+    assert amf.model.sizing.covers(measured[["cpu_limit", "ram_limit", "n"]].to_numpy()).all()
 
 
 def test_there_is_no_advice_past_the_last_well_measured_load(amf):

@@ -99,7 +99,7 @@ def test_pinned_slices_train_and_go_on_without_a_lost_node(cluster, tmp_path):
         for seed, entry in enumerate(slices):
             write_synthetic_amf(tmp_path / entry["path"], 600, seed)
         (tmp_path / "slices.yaml").write_text(yaml.safe_dump({"slices": slices}))
-        options = ("--preset", "amf", "--rounds", 1000, "--out", tmp_path / out)
+        options = ("--preset", "amf", "--rounds", 500, "--out", tmp_path / out)
         return ("latency", "train", "--federation", tmp_path / "slices.yaml", *options)
 
     joined, places = cluster.fedslice, {"voice": "core", "video": "core", "cars": "edge"}
@@ -110,7 +110,8 @@ def test_pinned_slices_train_and_go_on_without_a_lost_node(cluster, tmp_path):
     assert (list(whole["slices"]), whole["left_out"]) == (["cars", "video", "voice"], [])
     assert whole["r2"] > 0.9
 
-    with joined.start(*train("after-loss", **places), "--json") as process:
+    assert "needs 3 slices" in joined.error(*train("too-few", voice="core", cars="edge"))
+    with joined.start(*train("after-loss", **places, meters="core"), "--json") as process:
         process.wait_for((tmp_path / "after-loss/checkpoint.safetensors").exists)
         assert cluster.seconds_to_report_the_edge_lost(process, "Lost the manager of 'cars'") < 30
         assert json.loads(process.communicate(timeout=180)[0])["left_out"] == ["cars"]

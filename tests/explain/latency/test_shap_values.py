@@ -1,3 +1,6 @@
+import pickle
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import pytest
 import shap
@@ -24,7 +27,7 @@ def test_base_plus_contributions_is_the_prediction(synthetic):
 
 @pytest.mark.parametrize("features", [1, 4, 12])
 def test_a_linear_model_with_one_product_has_its_known_values(features):
-    """Twelve features go to shap's sampler, which is exact for interactions of two."""
+    """Twelve features are sampled, in a way that is exact for interactions of two."""
     random = np.random.default_rng(0)
     slopes = random.normal(size=features)
     rows, background = random.integers(4, size=(2, 150, features)).astype(float)
@@ -44,6 +47,15 @@ def test_a_sampled_row_does_not_depend_on_its_company():
     model = BlackBox(lambda x: x.prod(axis=1))
     together = contributions(model, rows, background).values
     np.testing.assert_array_equal(together[3:4], contributions(model, rows[3:4], background).values)
+
+
+def test_sampling_is_the_same_in_parallel_and_leaves_numpys_generator_alone():
+    rows, background = np.random.default_rng(0).random((2, 5, 10))
+    model, before = BlackBox(lambda x: x.prod(axis=1)), pickle.dumps(np.random.get_bit_generator())
+    with ThreadPoolExecutor(4) as pool:
+        found = list(pool.map(lambda _: contributions(model, rows, background).values, range(8)))
+    assert all((each == found[0]).all() for each in found)
+    assert pickle.dumps(np.random.get_bit_generator()) == before
 
 
 def test_an_empty_cell_spoils_only_its_own_row():

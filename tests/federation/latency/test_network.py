@@ -6,7 +6,8 @@ from fedslice.federation.latency.model.encoding import InputEncoding, TargetScal
 from fedslice.federation.latency.model.network import QuantileNetwork
 from fedslice.federation.latency.model.regressor import Regressor
 from fedslice.federation.latency.model.rows import Rows
-from fedslice.federation.latency.strategies.optimiser import AdamState
+from fedslice.federation.latency.strategies.optimiser import AdamState, scheduled_rate
+from fedslice.federation.latency.strategies.soap import soap_step
 
 
 @pytest.mark.parametrize("monotone", [False, True])
@@ -47,3 +48,23 @@ def test_adam_equals_torchs():
         state, weights.grad = state.step(gradient, 0.01), torch.tensor(gradient)
         optimiser.step()
     np.testing.assert_allclose(state.weights, weights.detach(), atol=1e-9)
+
+
+def test_soap_undoes_the_correlation_of_inputs_that_slows_adam_down():
+    """On least squares with ramps as inputs, whose answer numpy knows."""
+    rng = np.random.default_rng(0)
+    ramps = np.clip(30 * rng.random((2000, 1)) - np.arange(30), 0, 1)
+    design = np.column_stack([ramps, np.ones(len(ramps))])
+    targets = design @ rng.normal(size=(31, 3)) + rng.normal(0, 0.1, (2000, 3))
+    least, network = np.linalg.lstsq(design, targets)[1].sum(), QuantileNetwork(30, (), (0, 0, 0))
+
+    def excess_loss(step):
+        state = AdamState.start(np.zeros(network.size, np.float32))
+        for number in range(300):
+            gradient = design.T @ (design @ state.weights.reshape(31, 3) - targets)
+            rate = scheduled_rate(0.2, number, 300)
+            state = step(state, gradient.ravel() / np.linalg.norm(gradient), rate)
+        return np.square(design @ state.weights.reshape(31, 3) - targets).sum() - least
+
+    with_soap = excess_loss(lambda state, *rest: soap_step(state, network, *rest))
+    assert with_soap < 0.5 * excess_loss(AdamState.step)

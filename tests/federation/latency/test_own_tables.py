@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 from sklearn.metrics import mean_absolute_error, r2_score
 
+import fedslice
 from fedslice.common.errors import UserError
 from fedslice.federation.latency.sources import Data
 
@@ -158,3 +159,11 @@ def with_cell(column, value):
 def test_what_cannot_be_trained_on_is_named(data_of, train_here, frames, options, message):
     with pytest.raises(UserError, match=message):
         train_here(data_of(*frames, **options), rounds=2)
+
+
+def test_frames_in_this_process_train_the_model_that_files_in_actors_do(ray_running, data_of):
+    frames = {"a": kpis(seed=1), "b": kpis(seed=2)}
+    options = {"target": "mean_delay_ms", "rounds": 30, "summaries": False}
+    here = fedslice.train_latency(frames, **options)
+    there = fedslice.train_latency(data_of(*frames.values()).files, **options)
+    np.testing.assert_array_equal(here.regressor.weights, there.regressor.weights)

@@ -1,6 +1,7 @@
 """Losing a slice, and going on from a checkpoint."""
 
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -161,6 +162,20 @@ def test_a_checkpoint_stored_in_format_1_still_opens():
     state = Checkpoint(stored, resume=True).get("latency model")
     assert state.rounds_done == 200
     np.testing.assert_array_equal(state.best_weights, load_model(stored).regressor.weights)
+
+
+def test_a_run_that_release_0_1_left_unfinished_goes_on_with_the_same_rows(train_here, tmp_path):
+    folder = shutil.copytree(Path(__file__).with_name("format-1-interrupted"), tmp_path / "run")
+    data, seen = Data((folder / "rows.csv",), target="delay", slices=2), []
+    model = train_here(
+        data,
+        checkpoint=Checkpoint(folder, resume=True),
+        progress=lambda *at: seen.append(at),
+        network="paper",
+        train_alone=False,
+    )
+    assert seen[0] == ("latency model", 3701, 4000)
+    assert model.errors.mae == pytest.approx(0.982, rel=0.1)  # as that release ended it
 
 
 SAVING_EVERY_ROUND = """

@@ -1,19 +1,29 @@
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
+import pandas as pd
 import pytest
 
+import fedslice
 from fedslice.federation.latency.model.architecture import NETWORKS
 from fedslice.federation.latency.model.rows import Rows
 from fedslice.federation.latency.runtime.federation import Federation
 from fedslice.federation.latency.stages.census import shared_histograms
 from fedslice.federation.latency.stages.fitting import FitState, fit_rounds
-from fedslice.federation.latency.strategies import STRATEGIES, FedAvg, FedProx, Round
+from fedslice.federation.latency.strategies import (
+    STRATEGIES,
+    FedAvg,
+    FedProx,
+    Round,
+    Strategy,
+    SummedGradients,
+    TrimmedMean,
+)
 from fedslice.federation.latency.strategies.base import SUM_LIMIT
 from fedslice.federation.latency.strategies.optimiser import AdamState
 from fedslice.federation.latency.strategies.robust import trimmed_mean
-from fedslice.federation.latency.tasks import SliceData
+from fedslice.federation.latency.tasks import Reply, SliceData
 
 
 def rows(count, seed):
@@ -110,3 +120,49 @@ def test_an_update_that_is_not_finite_leaves_the_model_sound(name):
     assert np.isfinite(with_others.weights).all()
     assert (with_others.weights != regressor.weights).any()
     np.testing.assert_array_equal(by_itself.weights, regressor.weights)
+
+
+@dataclass(frozen=True)
+class SignVote(Strategy):
+    """A user's own: each slice votes on the sign of every weight's step."""
+
+    step: float
+
+    def contribute(self, round, data):
+        return Reply({"votes": np.sign(round.regressor.gradient(data.training))})
+
+    def combine(self, round, state, result):
+        rate = self.step * (1 - round.number / round.rounds)
+        return replace(state, weights=state.weights - rate * np.sign(result.totals["votes"]))
+
+
+def trained(**options):
+    tables = {}
+    for seed, name in enumerate("abc"):
+        own = rows(300, seed)
+        tables[name] = pd.DataFrame(own.features, columns=["x", "z"]).assign(y=own.target)
+    options = {"rounds": 5, "summaries": False, "network": "paper"} | options
+    return fedslice.train_latency(tables, target="y", **options)
+
+
+def test_a_users_own_strategy_trains_and_is_recorded():
+    model = trained(strategy=SignVote(step=0.01), rounds=150)
+    assert model.errors.r2 > 0.95
+    assert model.training.strategy == "SignVote(step=0.01)"
+
+
+@pytest.mark.parametrize(
+    ("one", "other"),
+    [
+        ({"strategy": FedProx(mu=0.1)}, {"strategy": FedProx(mu=1)}),
+        ({"strategy": FedAvg()}, {"strategy": FedAvg(learning_rate=0.001)}),
+        ({}, {"strategy": SummedGradients(learning_rate=0.01)}),
+        ({"strategy": TrimmedMean(trimmed_share=0)}, {"strategy": TrimmedMean()}),
+        ({}, {"seed": 1}),
+        ({}, {"rounds": 6}),
+    ],
+)
+def test_no_setting_is_ignored(one, other):
+    first, again, second = (trained(**each).regressor.weights for each in (one, one, other))
+    assert (first == again).all()
+    assert (first != second).any()
