@@ -24,7 +24,9 @@ _TIME_FORMS = {
 
 
 def as_text(cells: "pd.Series[Any]") -> "pd.Series[str]":
-    """The cells as they are written, with "" for a missing one and bytes in hexadecimal."""
+    """Return the cells as written: "" if missing, bytes in hexadecimal, durations in seconds."""
+    if cells.dtype.kind == "m":
+        return (cells.dt.total_seconds().astype("str") + " s").fillna("")
     if cells.dtype == object:
         cells = pd.Series([_written(cell) for cell in cells], cells.index, dtype=object)
     return cells.astype("str").fillna("")

@@ -88,11 +88,16 @@ def read_parquet(content: bytes, source: str) -> pd.DataFrame:
                 f"{source} has {rows:,} rows of {columns:,} columns; "
                 f"the limits are {MAX_COLUMNS:,} columns and {MAX_CELLS:,} cells"
             )
-        # As floats, long whole numbers beside an empty cell would lose their last digits.
-        frame: pd.DataFrame = file.read().to_pandas(ignore_metadata=True, integer_object_nulls=True)
+        frame = as_frame(file.read())
     except (pa.ArrowException, OSError):
         raise UserError(f"{source} is a damaged Parquet file") from None
     frame.index += 1
+    return frame
+
+
+def as_frame(table: pa.Table) -> pd.DataFrame:
+    # As floats, long whole numbers beside an empty cell would lose their last digits.
+    frame: pd.DataFrame = table.to_pandas(ignore_metadata=True, integer_object_nulls=True)
     return frame
 
 

@@ -10,7 +10,7 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeGuard
 
 import numpy as np
 import pandas as pd
@@ -48,13 +48,15 @@ _NO_FORMULA = r"-|[+-][\d.,]+([eE][+-]?\d+)?( ?(%|dBm?|[nuµm]?s|m))?"
 class Table:
     """A file's cells under its header. The frame's index holds each row's number in the file.
 
-    No message about a `confidential` table quotes a cell of it.
+    No message about a `confidential` table quotes a cell of it. The columns `from_index` were a
+    DataFrame's index: they can be named or tell the time, and are not handed back as columns.
     """
 
     source: str
     frame: pd.DataFrame
     marks: Marks = field(default_factory=lambda: POINTS)
     confidential: bool = False
+    from_index: tuple[str, ...] = ()
 
     def __len__(self) -> int:
         return len(self.frame)
@@ -186,7 +188,7 @@ class Table:
 
     def with_decimal_points(self, names: Iterable[str] = ()) -> pd.DataFrame:
         """The cells, with the numbers in these columns fit to stand in a comma-separated file."""
-        frame = self.frame.copy()
+        frame = self.frame.drop(columns=list(self.from_index))
         if self.marks == POINTS:
             return frame
         for name in filter(self.holds_numbers, map(self.find, names)):
@@ -260,7 +262,8 @@ def as_table(rows: TableLike, source: str = "the table") -> Table:
     Parameters
     ----------
     rows
-        A Table, a DataFrame, a file's path, or one row as a Series or a mapping.
+        A Table, a DataFrame of pandas or of a library that speaks Arrow (Polars, pyarrow), a
+        file's path, or one row as a Series or a mapping.
     source
         What messages call rows that come from no file.
 
@@ -284,12 +287,36 @@ def as_table(rows: TableLike, source: str = "the table") -> Table:
         if not all(map(pd.api.types.is_scalar, rows.values())):
             raise UserError("a mapping is one row, of single values; give several as a DataFrame")
         rows = pd.DataFrame([dict(rows)])
+    elif is_table(rows) and not isinstance(rows, pd.DataFrame):
+        rows = table_formats.as_frame(pa.table(rows))
     if not isinstance(rows, pd.DataFrame):
         raise UserError(
             f"{source} must be a DataFrame, a Series, a mapping or a path, "
             f"not {type(rows).__name__}"
         )
-    return Table(source, rows.set_axis([str(name) for name in rows.columns], axis=1))
+    frame = rows.set_axis([str(name) for name in rows.columns], axis=1)
+    levels = _index_levels(frame)
+    for name, level in levels.items():
+        frame[name] = level
+    return Table(source, frame, from_index=tuple(levels))
+
+
+def is_table(rows: object) -> TypeGuard[TableLike]:
+    """Tell whether rows have column names, by which they must then be matched."""
+    if isinstance(rows, Table | pd.DataFrame | pd.Series | Mapping | str | Path):
+        return True
+    return hasattr(rows, "__arrow_c_stream__") and hasattr(rows, "columns")
+
+
+def _index_levels(frame: pd.DataFrame) -> dict[str, "pd.Index[Any]"]:
+    """Return the levels of the index that have a name or hold times, unless a column has it."""
+    levels = {}
+    for level in map(frame.index.get_level_values, range(frame.index.nlevels)):
+        if level.name is not None or isinstance(level, pd.DatetimeIndex):
+            name = "time" if level.name is None else str(level.name)
+            if not _matches(name, list(frame.columns)):
+                levels[name] = level
+    return levels
 
 
 def name_key(name: str) -> str:
@@ -313,6 +340,7 @@ def match_column(name: str, columns: Sequence[str]) -> str | None:
 
 
 def _matches(name: str, columns: Sequence[str]) -> list[str]:
+    name = str(name)  # a DataFrame's columns may be numbered
     if name in columns:
         return [column for column in columns if column == name]
     stem, unit = units.split_unit(name)

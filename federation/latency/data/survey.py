@@ -66,7 +66,8 @@ def survey(table: Table, data: Data) -> Survey:
         unfit = dict.fromkeys(times, fitness.TIMESTAMP)
         if slice_column:
             unfit[slice_column] = "names the slice"
-        others = [name for name in table.columns if name and name not in {*roles, *unfit}]
+        taken = {*roles, *unfit, *table.from_index}
+        others = [name for name in table.columns if name and name not in taken]
         slices = (
             table.text(slice_column).factorize()[0] if slice_column else np.zeros(len(table), int)
         )
