@@ -43,7 +43,7 @@ def are_empty(text: "pd.Series[str]") -> "pd.Series[bool]":
 
 
 def as_plain_numbers(cells: "pd.Series[Any]", marks: Marks) -> FloatArray | None:
-    """The whole column in one cast, if it holds only plain, finite numbers and empty cells."""
+    """Return the column in one cast, or None unless it is all plain numbers and empty cells."""
     if pd.api.types.is_any_real_numeric_dtype(cells) or pd.api.types.is_bool_dtype(cells):
         values: FloatArray | None = cells.to_numpy(float, na_value=np.nan, copy=True)
     else:
@@ -74,7 +74,7 @@ def _cast(text: "pd.Series[str]") -> FloatArray | None:
 
 
 def as_moments(text: "pd.Series[str]") -> "pd.Series[pd.Timestamp]":
-    """Times in UTC, with NaT for a cell that is none. A time with no zone counts as UTC."""
+    """Return times in UTC, with NaT for a cell that is none. A time with no zone is in UTC."""
     text = text.where(text.str.match(DATE))  # pandas would read "now" and "today"
     for pattern, iso in (_TIME_FORMS | _order_of_day_and_month(text)).items():
         if text.str.count(pattern).any():
@@ -89,7 +89,7 @@ def as_moments(text: "pd.Series[str]") -> "pd.Series[pd.Timestamp]":
 
 
 def _order_of_day_and_month(text: "pd.Series[str]") -> dict[str, str]:
-    """The rewriting of 01/02/2024, if a day past the 12th shows which number is the month."""
+    """Return how to rewrite 01/02/2024, if a day past the 12th shows which is the month."""
     slashed = text[text.str.match(_DATE_WITH_SLASHES)]
     first, second, _ = slashed.str.extract(_DATE_WITH_SLASHES).astype(float).max()
     if (first > 12) == (second > 12):

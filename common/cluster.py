@@ -60,7 +60,7 @@ def start_ray(address: str | None = None) -> None:
 
 @contextmanager
 def loopback_environment() -> Iterator[None]:
-    """Ray processes started inside this context contact nothing beyond 127.0.0.1.
+    """Keep the Ray processes that the block starts from contacting anything but 127.0.0.1.
 
     Left to itself, Ray finds its address by a route to a public DNS server, and asks the clouds'
     metadata addresses unless ~/ray_bootstrap_config.yaml exists. So its processes get a home of
@@ -103,8 +103,14 @@ def environment_with(variables: Mapping[str, str]) -> Iterator[None]:
 
 @functools.cache
 def _private_home() -> Path:
-    fits = len(tempfile.gettempdir()) <= _LONGEST_SOCKET_FOLDER
-    home = Path(tempfile.mkdtemp(prefix="fs-", dir=None if fits else "/tmp"))
+    try:
+        fits = len(tempfile.gettempdir()) <= _LONGEST_SOCKET_FOLDER
+        home = Path(tempfile.mkdtemp(prefix="fs-", dir=None if fits else "/tmp"))
+    except OSError as error:
+        raise UserError(
+            f"Ray needs a temporary folder ({error}); set TMPDIR to one that can be written, "
+            f"with a path of at most {_LONGEST_SOCKET_FOLDER} characters"
+        ) from error
     (home / "ray_bootstrap_config.yaml").write_text("{}\n")
     token = home / ".ray" / "auth_token"  # Ray would make one too, and announce it on every run
     token.parent.mkdir(0o700)

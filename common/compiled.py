@@ -29,7 +29,7 @@ def compiled(function: Callable[_Arguments, _Result]) -> Callable[_Arguments, _R
 
 
 def inlined(function: Callable[_Arguments, _Result]) -> Callable[_Arguments, _Result]:
-    """Like `compiled`, for the inner steps of a loop. They may not allocate arrays.
+    """Compile an inner step of a loop into its callers. It may not allocate arrays.
 
     That spares them numba's counting of references, which would cost more than their work.
     """

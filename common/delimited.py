@@ -50,14 +50,14 @@ class _Layout:
     sample: list[list[str]]  # the first rows below the header
 
     def fits(self, cells: list[str]) -> bool:
-        """Whether cells surely stand under their names, with or without a last separator."""
+        """Tell whether cells stand under their names, with or without a last separator."""
         names = len(self.header)
         if len(cells) == names < self.width:
             return bool(cells[-1].strip())
         return len(cells) >= names and not "".join(cells[names:]).strip()
 
     def merit(self) -> tuple[bool | int, ...]:
-        """Larger for the separator that makes more of a table of the file."""
+        """Return a key that is larger for the separator that makes the better table."""
         misfits = sum(not self.fits(cells) for cells in self.sample)
         return (
             len(self.header) > 1,
@@ -71,7 +71,7 @@ class _Layout:
 
 
 def read_delimited(content: bytes, source: str, confidential: bool) -> tuple[pd.DataFrame, Marks]:
-    """The cells below the header as written, indexed by row number, and their decimal marks."""
+    """Return the cells below the header, indexed by row number, and their decimal marks."""
     content = content.removeprefix(codecs.BOM_UTF8)
     try:
         text = content.decode()
@@ -108,7 +108,7 @@ def _split(stream: io.StringIO, separator: str, strict: bool = False) -> Iterato
 
 
 def _layout_under(separator: str, sample: str) -> _Layout | None:
-    """The header is the first row with the most names. Titles and notes above it have fewer."""
+    """Take the first row with the most names for the header. Titles above it have fewer."""
     stream = io.StringIO(sample, newline="")
     rows, ends = {}, {}
     with contextlib.suppress(csv.Error):  # reading the rows will say which one is at fault
@@ -149,7 +149,7 @@ def _count_names(cells: list[str]) -> int:
 
 
 def _read_regular_rows(body: pa.Buffer, layout: _Layout) -> pd.DataFrame | None:
-    """The fast way, for a file whose rows are all alike and whose quotes are in order."""
+    """Read the rows quickly with Arrow, or return None if they are not all alike."""
     if layout.separator == _ALIGNED or not _quotes_are_closed(body, layout.separator):
         return None
     positions = [str(position) for position in range(layout.width)]
@@ -172,7 +172,7 @@ def _read_regular_rows(body: pa.Buffer, layout: _Layout) -> pd.DataFrame | None:
 
 
 def _quotes_are_closed(body: pa.Buffer, separator: str) -> bool:
-    """Arrow would take all that follows an open quote for one cell, and say nothing."""
+    """Tell whether every quote is closed. Arrow would silently make one cell of the rest."""
     if not (np.frombuffer(body, np.uint8) == ord('"')).any():
         return True
     ends = rf"{separator}\r\n"
@@ -184,7 +184,7 @@ def _quotes_are_closed(body: pa.Buffer, separator: str) -> bool:
 def _checked_rows(
     body: str, layout: _Layout, source: str, confidential: bool
 ) -> Iterator[list[str]]:
-    """Row by row, so that one that is malformed can be named."""
+    """Yield the rows one by one, so that a malformed one can be named."""
     names, number = len(layout.header), layout.header_row
     try:
         for cells in _split(io.StringIO(body, newline=""), layout.separator, strict=True):
@@ -227,7 +227,7 @@ def _refuse_summary_row(frame: pd.DataFrame, source: str) -> None:
 
 
 def _marks_of_file(frame: pd.DataFrame, separator: str) -> Marks:
-    """How to read 1.234 and 1,234 in a column that does not show its own decimal mark.
+    """Decide how to read 1.234 and 1,234 in a column that does not show its decimal mark.
 
     Other columns may hold versions or lists that only look like numbers. So only those with no
     text count, and they make a thousands separator of a mark only if they all agree, and agree with

@@ -23,7 +23,7 @@ def naming_key(key: str) -> Iterator[None]:
 
 
 def describe_invalid(error: ValidationError) -> str:
-    """Pydantic's findings on one line, each behind its dotted key."""
+    """Return pydantic's findings on one line, each behind its dotted key."""
     findings = []
     for finding in error.errors():
         key = ".".join(str(part) for part in finding["loc"])

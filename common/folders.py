@@ -136,7 +136,7 @@ class FolderFormat:
         *,
         remove: Collection[str] | None = None,
     ) -> Iterator[Path]:
-        """Like `write`, for the files that the block puts in the empty folder that it is given."""
+        """Yield an empty folder, and then store the files put in it as `write` would."""
         transaction = self._transaction(local_path(folder))
         with writing_to(folder), _made_for_use(folder), transaction.draft() as draft:
             if description is not None:

@@ -84,12 +84,12 @@ def read_quantity(text: str, marks: Marks = POINTS, mark: DecimalMark | None = N
 
 
 def scaled(value: Number, ratio: Fraction) -> Number:
-    """Divides last, so that 20 ms is exactly the 0.02 s that one would type."""
+    """Multiply by a ratio, dividing last so that 20 ms is exactly the 0.02 s that one types."""
     return value * float(ratio.numerator) / float(ratio.denominator)
 
 
 def decimal_marks_in(cells: Iterable[str]) -> Counter[DecimalMark]:
-    """For each decimal mark, how many of the cells fit only that one."""
+    """Count, for each decimal mark, the cells that fit only that one."""
     votes: Counter[DecimalMark] = Counter()
     for cell in cells:
         has_mark = "." in cell or "," in cell
@@ -117,7 +117,7 @@ def _match(text: str) -> re.Match[str] | None:
 
 
 def _readings(digits: str) -> dict[DecimalMark, str]:
-    """The digits in Python's notation, under each decimal mark that fits them."""
+    """Return the digits in Python's notation, under each decimal mark that fits them."""
     return {
         mark: re.sub(rf"[^\d+\-{mark}]", "", digits).replace(mark, ".")
         for mark, pattern in _DIGITS.items()

@@ -30,7 +30,7 @@ class _Loader(yaml.SafeLoader):
     """YAML as people mean it, where PyYAML would silently read something else."""
 
     def construct_object(self, node: yaml.Node, deep: bool = False) -> Any:
-        """050 is fifty and not octal; 1:30 is not in base 60, and stays text as a date does."""
+        """Read 050 as fifty and not as octal, and keep 1:30 and dates as text."""
         kind = node.tag.rpartition(":")[2]
         try:
             if kind == "timestamp" or (kind in ("int", "float") and ":" in node.value):
@@ -43,7 +43,7 @@ class _Loader(yaml.SafeLoader):
             raise yaml.MarkedYAMLError(None, None, problem, node.start_mark) from error
 
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
-        """Of two equal keys, the last would win."""
+        """Refuse a key that is set twice, where the last would silently win."""
         seen = set()
         for key, _ in node.value:
             if str(key.value) in seen:
@@ -76,7 +76,7 @@ def parse_assignments(assignments: Iterable[str]) -> dict[str, Any]:
 
 
 def merged(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
-    """A copy of `base` with the changes. Mappings merge, and a dotted key may index a list."""
+    """Return a copy of `base` with the changes. Mappings merge; a dotted key may index a list."""
     result = copy.deepcopy(dict(base))
     for dotted, value in changes.items():
         try:

@@ -61,7 +61,7 @@ def draft_of(destination: Path) -> Iterator[Path]:
 
 @contextmanager
 def atomic_path(destination: Path) -> Iterator[Path]:
-    """Like `draft_of`, and an `OSError` of the block is a failure to write `destination`."""
+    """Yield a draft as `draft_of` does, and report the block's `OSError` as a failed write."""
     with writing_to(destination), draft_of(destination) as draft:
         yield draft
 

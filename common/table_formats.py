@@ -63,7 +63,7 @@ def check_size(size: int, source: str) -> None:
 
 
 def unpack_gzip(content: bytes, source: str) -> bytes:
-    """The content as it is, unless it is compressed with gzip."""
+    """Return the content, unpacked if it is compressed with gzip."""
     if not content.startswith(GZIP_START):
         return content
     parts, size = [], 0
@@ -79,7 +79,7 @@ def unpack_gzip(content: bytes, source: str) -> bytes:
 
 
 def read_parquet(content: bytes, source: str) -> pd.DataFrame:
-    """The rows, numbered from 1."""
+    """Return a Parquet file's rows, numbered from 1."""
     try:
         file = pyarrow.parquet.ParquetFile(pa.BufferReader(content))
         rows, columns = file.metadata.num_rows, file.metadata.num_columns
@@ -102,7 +102,7 @@ def as_frame(table: pa.Table) -> pd.DataFrame:
 
 
 def workbook_as_text(content: bytes, source: str) -> tuple[bytes, Marks]:
-    """The one sheet that holds a table of numbers, as tab-separated text, and its decimal marks."""
+    """Return a workbook's one sheet of data as tab-separated text, and its decimal marks."""
     try:
         with zipfile.ZipFile(io.BytesIO(content)) as archive:
             check_size(sum(part.file_size for part in archive.infolist()), source)
@@ -128,11 +128,11 @@ def workbook_as_text(content: bytes, source: str) -> tuple[bytes, Marks]:
 
 
 def _may_have_thousands_point(cell: object) -> bool:
-    """Only a number that was typed as text can."""
+    """Tell whether a cell is a number such as 7.026 that was typed as text."""
     return isinstance(cell, str) and re.fullmatch(r"-?[1-9]\d{0,2}\.\d{3}", cell) is not None
 
 
 def _has_rows_of_numbers(sheet: pd.DataFrame) -> bool:
-    """A sheet of notes has a number here and there."""
+    """Tell a sheet of data from a sheet of notes, which has a number here and there."""
     is_number = sheet.head(200).map(lambda cell: isinstance(cell, int | float))
     return bool(is_number.any(axis=1).sum() > 1)

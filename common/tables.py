@@ -66,17 +66,17 @@ class Table:
         return list(self.frame.columns)
 
     def locate(self, position: int, column: str | None = None) -> str:
-        """Where a row or cell stands, for a message."""
+        """Return where a row or cell stands, for a message."""
         row = f"{self.source}, row {self.frame.index[position]}"
         return row if column is None else f"{row}, column '{column}'"
 
     def mistake(self, position: int, name: str, problem: object) -> UserError:
-        """The error for a cell, with `problem` as the words that follow its text."""
+        """Return the error for a cell, with `problem` as the words that follow its text."""
         cell = "the cell" if self.confidential else repr(self.text(name).iloc[position][:100])
         return UserError(f"{self.locate(position, self.find(name))}: {cell} {problem}")
 
     def find(self, name: str) -> str:
-        """The file's own spelling of a column's name."""
+        """Return the file's own spelling of a column's name."""
         found = _matches(name, self.columns)
         if len(found) == 1:
             return found[0]
@@ -90,7 +90,7 @@ class Table:
         raise UserError(f"{self.source} has no column '{name}'; {hint}")
 
     def text(self, name: str) -> "pd.Series[str]":
-        """A column's cells without the spaces around them, and "" for missing ones."""
+        """Return a column's cells without the spaces around them, and "" for missing ones."""
         return as_text(self.frame[self.find(name)]).str.strip()
 
     def refuse_two_spellings(self, name: str, remedy: str) -> None:
@@ -154,14 +154,14 @@ class Table:
         return np.take(values, codes)
 
     def unit(self, name: str) -> str:
-        """MiB for cells that are sizes; else the unit in the name, as in `delay(ms)`, or theirs."""
+        """Return a column's unit: MiB for cells that are sizes, else its name's or its cells'."""
         name = self.find(name)
         if as_plain_numbers(self.frame[name], self.marks) is not None:
             return units.split_unit(name)[1]
         return self._unit_of(name, *self._quantities(name))
 
     def times(self, name: str) -> FloatArray:
-        """A column's own numbers, or its dates and times as seconds since the earliest."""
+        """Return a column's own numbers, or its dates and times as seconds since the earliest."""
         if self.holds_numbers(name):
             return self.numbers(name)
         cells = self.text(name)
@@ -172,7 +172,7 @@ class Table:
         return (moments - moments.min()).dt.total_seconds().to_numpy(float)
 
     def holds_numbers(self, name: str) -> bool:
-        """Whether most of the filled cells are numbers, so that the others count as mistakes."""
+        """Tell whether most filled cells are numbers, so that the others count as mistakes."""
         sample = self._sample(name)
         numbers = list(filter(is_quantity, sample))
         if all(map(_GENERATION.fullmatch, numbers)) and not units.names_a_size(name):
@@ -180,14 +180,14 @@ class Table:
         return 2 * len(numbers) > len(sample)
 
     def holds_text(self, name: str) -> bool:
-        """Whether some cells are filled, and most of those are not numbers."""
+        """Tell whether some cells are filled, and most of those are not numbers."""
         return bool(self._sample(name)) and not self.holds_numbers(name)
 
     def holds_dates(self, name: str) -> bool:
         return any(re.match(DATE, cell) for cell in self._sample(name))
 
     def with_decimal_points(self, names: Iterable[str] = ()) -> pd.DataFrame:
-        """The cells, with the numbers in these columns fit to stand in a comma-separated file."""
+        """Return the cells, with these columns' numbers fit for a comma-separated file."""
         frame = self.frame.drop(columns=list(self.from_index))
         if self.marks == POINTS:
             return frame
@@ -198,7 +198,7 @@ class Table:
         return frame
 
     def _sample(self, name: str) -> list[str]:
-        """Some of the filled cells, from all over the column."""
+        """Return some of the filled cells, from all over the column."""
         cells = self.frame[self.find(name)]
         for some in (cells.iloc[:: 1 + len(cells) // _SAMPLE_ROWS], cells):
             text = as_text(some).str.strip()
@@ -207,7 +207,7 @@ class Table:
         return sample
 
     def _quantities(self, name: str) -> tuple[IntArray, list[Quantity]]:
-        """Each row's position among the distinct cells, and those cells."""
+        """Return each row's position among the distinct cells, and those cells' quantities."""
         codes, distinct = self.text(name).factorize()
         cells = list(map(str, distinct.tolist()))
         mark, quantities = _decimal_mark(cells), []
@@ -236,7 +236,7 @@ class Table:
     def _converted(
         self, values: FloatArray, name: str, unit: str, scale: float, binary_sizes: bool
     ) -> FloatArray:
-        """Numbers with no suffix, from the unit in the column's name."""
+        """Convert numbers that have no suffix from the unit in the column's name."""
         named = units.split_unit(name)[1]
         if not named:
             return values * scale
@@ -248,7 +248,7 @@ class Table:
 
 
 def _decimal_mark(cells: "Sequence[str] | np.ndarray[Any, Any]") -> DecimalMark | None:
-    """The mark that most of a column's cells leave no doubt about, if any does."""
+    """Return the decimal mark that most of a column's cells show, if any cell shows one."""
     votes = decimal_marks_in(cells[:_SAMPLE_CELLS])
     return votes.most_common(1)[0][0] if votes else None
 
@@ -320,18 +320,18 @@ def _index_levels(frame: pd.DataFrame) -> dict[str, "pd.Index[Any]"]:
 
 
 def name_key(name: str) -> str:
-    """What is left of a name without its letter case, spaces and punctuation."""
+    """Return a name without its letter case, spaces and punctuation."""
     return re.sub(r"[\W_]", "", unicodedata.normalize("NFKC", name).casefold())
 
 
 def text_key(text: str) -> str:
-    """What is the same in all spellings of a text, whatever their case, spacing and full stop."""
+    """Return what all spellings of a text share, whatever their case, spacing and full stop."""
     words = unicodedata.normalize("NFKC", text).casefold().replace("\0", " ").split()
     return " ".join(words).removesuffix(".")
 
 
 def match_column(name: str, columns: Sequence[str]) -> str | None:
-    """The one column that a name stands for: `CPU Limit` finds `cpu_limit`.
+    """Return the one column that a name stands for, or None: `CPU Limit` finds `cpu_limit`.
 
     Failing that, `delay` and `delay_ms` find `delay (s)`, whose unit says how to convert it.
     """
@@ -381,7 +381,7 @@ def read_table(path: str | Path, *, confidential: bool = False) -> Table:
 
 
 def read_content(path: Path) -> bytes:
-    """A file's bytes, unpacked if it is compressed with gzip."""
+    """Return a file's bytes, unpacked if it is compressed with gzip."""
     try:
         table_formats.check_size(path.stat().st_size, str(path))
         content = path.read_bytes()
@@ -391,7 +391,7 @@ def read_content(path: Path) -> bytes:
 
 
 def parse_table(content: bytes, source: str, *, confidential: bool = False) -> Table:
-    """As `read_table`, for bytes that come from elsewhere, such as an archive."""
+    """Read a table from bytes that `source` names, such as a member of an archive."""
     content = table_formats.unpack_gzip(content, source)
     if content.startswith(table_formats.PARQUET_START):
         table = Table(source, table_formats.read_parquet(content, source), POINTS, confidential)

@@ -92,7 +92,7 @@ _SIZE_WORDS = {"ram", "mem", "memory", "storage", "disk", "heap", "swap", "cache
 
 
 def find_unit(spelling: str) -> Unit | None:
-    """The unit that is spelled so, in any letter case, if it is a known one."""
+    """Return the unit that is spelled so, in any letter case, if it is a known one."""
     spelling = unicodedata.normalize("NFKC", spelling)
     if spelling in _MULTIPLIERS and spelling != "m":
         return None
@@ -100,28 +100,28 @@ def find_unit(spelling: str) -> Unit | None:
 
 
 def dimension_of(spelling: str) -> str:
-    """What a unit measures. An unknown unit is a dimension of its own."""
+    """Return what a unit measures. An unknown unit is a dimension of its own."""
     unit = find_unit(spelling)
     return unit.dimension if unit else spelling.lower()
 
 
 def is_suffix(text: str) -> bool:
-    """Whether a number may be followed by this."""
+    """Tell whether a text is a unit or a multiplier that may follow a number."""
     return text in _MULTIPLIERS or find_unit(text) is not None
 
 
 def name_words(name: str) -> list[str]:
-    """The words of a name in lower case, be it `cell_id`, `Cell ID` or `cellId`."""
+    """Return the words of a name in lower case, be it `cell_id`, `Cell ID` or `cellId`."""
     return re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).casefold())
 
 
 def names_a_size(name: str) -> bool:
-    """Whether `256M` under this name is megabytes, and not 256 million."""
+    """Tell whether `256M` under this name is megabytes, and not 256 million."""
     return any(word in _SIZE_WORDS or word.startswith("memory") for word in name_words(name))
 
 
 def split_unit(name: str) -> tuple[str, str]:
-    """A column's name without its unit, and that unit or "": `delay(ms)`, `delay_ms`."""
+    """Split a name such as `delay(ms)` or `delay_ms` into its stem and its unit, or ""."""
     if len(name) > _LONGEST_NAME:
         return name, ""
     if bracketed := re.fullmatch(r"(.*)[(\[]\s*([^()\[\]\d]{1,16}?)\s*[)\]]", name):
@@ -137,7 +137,7 @@ def split_unit(name: str) -> tuple[str, str]:
 
 
 def unit_of_suffix(suffix: str, name: str) -> str:
-    """The unit that a column of this name has if its cells end so, or "" for a plain multiple."""
+    """Return the unit of the column `name` if its cells end so, or "" for a plain multiple."""
     if suffix in _MULTIPLIERS:
         return "MiB" if _MULTIPLIERS[suffix] > 1 and names_a_size(name) else ""
     unit = find_unit(suffix)
@@ -147,7 +147,7 @@ def unit_of_suffix(suffix: str, name: str) -> str:
 
 
 def unit_ratio(source: str, unit: str, *, binary_sizes: bool = False) -> Fraction:
-    """How many of `unit` there are in one `source`.
+    """Return how many of `unit` there are in one `source`.
 
     With `binary_sizes`, kB, MB and GB are KiB, MiB and GiB.
     """
@@ -168,7 +168,7 @@ def unit_ratio(source: str, unit: str, *, binary_sizes: bool = False) -> Fractio
 
 @functools.lru_cache(1024)
 def suffix_ratio(suffix: str, unit: str, name: str, *, binary_sizes: bool = False) -> Fraction:
-    """How many of `unit` there are in a 1 with this suffix, in the column `name`."""
+    """Return how many of `unit` there are in a 1 with this suffix, in the column `name`."""
     multiple, dimension = _MULTIPLIERS.get(suffix), dimension_of(unit)
     is_size = dimension_of(suffix) == SIZE or suffix in ("M", "G", "T")
     if binary_sizes and not unit and is_size:  # the first release counted every size in MiB

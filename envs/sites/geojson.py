@@ -15,7 +15,7 @@ _DEGREES = re.compile(r"CRS84|:4326$")
 
 
 def parse_geojson_or_table(content: bytes, source: str) -> Table:
-    """GeoJSON gives a row for each point, with its longitude, latitude and properties."""
+    """Read a table, or GeoJSON as a row for each point with its place and properties."""
     if not _JSON_START.match(content):
         return parse_table(content, source)
     try:

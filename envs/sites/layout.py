@@ -75,7 +75,7 @@ def _place_sites(scenario: Scenario) -> Layout:
 
 
 def _wrapped_rings(count: int, spacing_m: float, sectors: int) -> Layout:
-    """Six copies surround the network, so that no device is at its edge.
+    """Lay out hexagonal rings with six copies around them, so that no device is at an edge.
 
     The area holds a whole number of the grid's periods, and so weighs all parts of a cell alike.
     """

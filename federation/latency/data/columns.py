@@ -70,7 +70,7 @@ def choose(surveys: Mapping[str, Survey], data: Data) -> Choice:
 def _with_bytes_recognised(
     surveys: Mapping[str, Survey],
 ) -> tuple[dict[str, Survey], tuple[str, ...]]:
-    """Beside another slice's 200Mi, a plain 209715200 is bytes, as it is in Kubernetes."""
+    """Read a plain 209715200 beside another slice's 200Mi as bytes, as Kubernetes does."""
     sizes = [
         column.name
         for each in surveys.values()
@@ -91,7 +91,7 @@ def _with_bytes_recognised(
 def _fit_everywhere(
     surveys: Mapping[str, Survey], data: Data
 ) -> tuple[list[Column], dict[str, str]]:
-    """The features, and why each other column is passed over."""
+    """Return the columns that are fit in every table, and why each other is passed over."""
     features: list[Column] = []
     reasons: dict[str, tuple[str, str]] = {}
     for each in surveys.values():
@@ -115,7 +115,7 @@ def _fit_everywhere(
 
 
 def _alike_columns(surveys: Mapping[str, Survey]) -> Iterator[tuple[str, dict[str, Column]]]:
-    """Each column once, with every slice's own description of it."""
+    """Yield each column once, with every slice's own description of it."""
     offered = {
         slice_name: {column.name: column for column in each.columns}
         for slice_name, each in surveys.items()
@@ -130,12 +130,12 @@ def _alike_columns(surveys: Mapping[str, Survey]) -> Iterator[tuple[str, dict[st
 
 
 def _names_a_unit(name: str) -> bool:
-    """`delay` finds `delay_ms` in a table and not the reverse, so it is the better name."""
+    """Tell `delay_ms` from `delay`, which is the better name since it finds both."""
     return units.find_unit(units.split_unit(name)[1]) is not None
 
 
 def _merged(columns: Mapping[str, Column]) -> Column:
-    """One column for the model, from each slice's own description of it."""
+    """Make one column for the model of each slice's own description of it."""
     first_slice, first = min(columns.items(), key=lambda pair: _names_a_unit(pair[1].name))
     for slice_name, column in columns.items():
         same_kind = bool(column.categories) == bool(first.categories)

@@ -91,7 +91,7 @@ def _groups_by_name(table: Table, column: str) -> dict[str, IntArray]:
 
 
 def _groups_by_split(file: _File, data: Data, schema: Schema, seed: int) -> dict[str, IntArray]:
-    """Equal shares of the rows: at random, or in order of their controls or of their load."""
+    """Deal out equal shares of the rows: at random, or in order of their controls or load."""
     usable = np.flatnonzero(file.complete)
     count = data.slices or int(
         np.clip(len(usable) // _ROWS_FOR_A_DEFAULT_SLICE, 1, _DEFAULT_SLICES)

@@ -55,7 +55,7 @@ def why_unfit_by_values(name: str, values: FloatArray, target: FloatArray) -> st
 
 
 def is_running_counter(name: str, values: FloatArray, target: FloatArray) -> bool:
-    """Whether a column rises from row to row but for a few restarts, as `requests_total` does.
+    """Tell whether a column rises from row to row but for restarts, as `requests_total` does.
 
     A load that an experiment ramps up rises too, so a counter must also be named as one, or be
     a long run of whole numbers that the target does not follow.
@@ -75,7 +75,7 @@ def is_running_counter(name: str, values: FloatArray, target: FloatArray) -> boo
 
 
 def names_a_unix_time(table: Table, name: str) -> bool:
-    """Such as `pub_time(ms)`, whose values are too large for a duration."""
+    """Tell whether a column such as `pub_time(ms)` has values too large for a duration."""
     try:
         return "time" in _words(name) and bool((table.numbers(name) >= _EPOCH_S).all())
     except UserError:
@@ -83,7 +83,7 @@ def names_a_unix_time(table: Table, name: str) -> bool:
 
 
 def tells_the_time(table: Table, name: str) -> bool:
-    """Whether a column gives every row a time: a date, a Unix time, or a count that rises."""
+    """Tell whether a column gives every row a time: a date, a Unix time or a rising count."""
     try:
         times = table.times(name)
     except UserError:
@@ -104,7 +104,7 @@ def _words(name: str) -> set[str]:
 
 
 def _is_statistic(name: str, target: str) -> bool:
-    """`lat99`, `p95` or a bare `max` beside any target, and `max_delay` beside `mean_delay`."""
+    """Tell whether a column measures the target again: `p95`, `max_delay` by `mean_delay`."""
     if is_percentile(name):
         return True
     if subject := _subject(name):
@@ -113,14 +113,14 @@ def _is_statistic(name: str, target: str) -> bool:
 
 
 def _subject(name: str) -> set[str]:
-    """What a column measures, whatever the statistic and the unit."""
+    """Return the words for what a column measures, whatever the statistic and the unit."""
     words = _words(name) - _STATISTICS - _TIME_UNITS
     plain = {word for word in words if not re.fullmatch(r"(p|lat)?\d+(th)?", word)}
     return {"latency" if word in ("delay", "rtt") else word for word in plain}
 
 
 def _is_proportional(values: FloatArray, target: FloatArray) -> bool:
-    """Whether a column is the target in another unit, give or take a little."""
+    """Tell whether a column is the target in another unit, give or take a little."""
     usable = (values > 0) & (target > 0)
     if usable.sum() < _ROWS_FOR_A_PATTERN:
         return False

@@ -75,6 +75,8 @@ def survey(table: Table, data: Data) -> Survey:
         fit, reasons = _unnamed_features(table, others, target.name, target_values, slices, order)
         columns, unfit = columns + fit, unfit | reasons
         unfit = {name: unfit[name] for name in table.columns if name in unfit}
+        nameless = (number for number, name in enumerate(table.columns, 1) if not name)
+        unfit |= {f"the column in position {number}": "no name" for number in nameless}
     like_bytes = tuple(column.name for column in columns if _is_like_bytes(table, column))
     return Survey(target, tuple(columns), synthetic, slice_column, times, unfit, like_bytes)
 
@@ -109,7 +111,7 @@ def _unnamed_features(
     slices: IntArray,
     order: IntArray,
 ) -> tuple[list[Column], dict[str, str]]:
-    """The columns that are fit, and why each of the others is not.
+    """Return the columns that are fit, and why each of the others is not.
 
     `slices` numbers each row's slice, and `order` lists the rows slice by slice and by time.
     """
@@ -181,7 +183,7 @@ def _time_columns(table: Table, target: Column, taken: set[str]) -> tuple[str, .
 
 
 def _too_empty(filled: dict[str, BoolArray], has_target: BoolArray, slices: IntArray) -> list[str]:
-    """The columns that, taken from the fullest on, would cost half of the rows or a whole slice."""
+    """Return the columns that, from the fullest on, would cost half the rows or a whole slice."""
     complete, too_empty = has_target, []
     slice_count = np.count_nonzero(np.bincount(slices[has_target]))
     for name in sorted(filled, key=lambda name: (-filled[name].sum(), name)):

@@ -76,11 +76,12 @@ def test_a_column_that_nobody_named_is_passed_over_and_stops_nothing():
         typo=np.where(rows == 5, "many", rows % 9),
         huge=1e300,
         tenant="iot",
-        **{"CPU load index": rows % 4, "mode": ["4G", "5G"] * 150},
+        **{"CPU load index": rows % 4, "mode": ["4G", "5G"] * 150, "": rows % 2},
     )
     choice = chosen(frame)
     assert choice.schema.feature_names == ("bandwidth", "CPU load index", "mode", "users")
     assert choice.passed_over == {
+        f"the column in position {frame.shape[1]}": "no name",
         "RNTI": "an identifier",
         "requests_total": "a running counter",
         "octets": "a running counter",
