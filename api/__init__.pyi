@@ -7,7 +7,13 @@ from .envs.simulator import Observation as Observation
 from .estimator import FederatedLatencyRegressor as FederatedLatencyRegressor
 from .explain.latency.advice import advise as advise
 from .explain.latency.explainer import Explainer as Explainer
+from .explain.latency.kubernetes import kubernetes_patch as kubernetes_patch
 from .explain.latency.report.writing import write_report as write_report
+from .explain.monitoring.scoring import Score as Score
+from .explain.monitoring.scoring import score_latency as score_latency
+from .explain.monitoring.templates import monitoring_template as monitoring_template
+from .explain.monitoring.watcher import Watcher as Watcher
+from .federation.latency.metrics.fetching import fetch_latency as fetch_latency
 from .federation.latency.model import LatencyModel as LatencyModel
 from .federation.latency.model import load_model as load_model
 from .federation.latency.strategies import FedAvg as FedAvg

@@ -34,6 +34,7 @@ class Advice(Displayable):
     most_load: float | None = None  # that the recommended limits bear within the SLA
     may_bear_more: bool = False  # no higher load was measured under these limits
     prices: dict[str, float] = field(default_factory=dict)
+    units: dict[str, str] = field(default_factory=dict)  # of the controls, the load and the target
     binding_slice: str | None = None  # the slowest, if none was named and the slices differ
     nearest: dict[str, float] | None = None  # with no recommendation, the closest limits
 
@@ -91,9 +92,11 @@ def advise(
 
     options, best = _search(sizer, sizer.axes(given), sla, price_list)
     asked, limit = words.setting(schema, given), f"the SLA of {words.exact(sla, schema.target)}"
+    columns = (*(words.feature(schema, name) for name in sizer.shared.inputs), schema.target)
+    units = {column.name: column.known_unit for column in columns}
     if best is None:
-        reason = f"Nothing like {asked} was measured often enough to advise on."
-        return Advice(reason, prices=prices)
+        reason = f"Nothing like {asked} was measured, so there is no advice."
+        return Advice(reason, prices=prices, units=units)
     upper = float(options.upper[best])
     bound, binding = words.beside(upper, sla, schema.target), options.slowest[best]
     binding = binding if sizer.differ else None
@@ -107,12 +110,14 @@ def advise(
             f"{words.setting(schema, limits)}, with a median of {median} and an upper bound of "
             f"{bound}."
         )
-        return Advice(reason + whose, prices=prices, binding_slice=binding, nearest=limits)
+        return Advice(
+            reason + whose, prices=prices, units=units, binding_slice=binding, nearest=limits
+        )
 
     most_load, may_bear_more = _most_load(sizer, limits, sla, setting[-1])
     load_column = words.feature(schema, load)
     borne = f"for {load_column.label} up to {words.exact(most_load, load_column)}"
-    borne += ", the most that was measured" if may_bear_more else ""
+    borne += ", about where the measurements end" if may_bear_more else ""
     chosen = words.setting(schema, limits)
     if load not in given:
         reason = f"With {chosen}, {limit} holds {borne}."
@@ -132,6 +137,7 @@ def advise(
         most_load=most_load,
         may_bear_more=may_bear_more,
         prices=prices,
+        units=units,
         binding_slice=binding,
     )
 

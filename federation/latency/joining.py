@@ -6,7 +6,7 @@ from functools import partial
 
 from fedslice.common.cluster import require_resources
 from fedslice.common.errors import UserError
-from fedslice.common.progress import Notify
+from fedslice.common.progress import Notify, note
 from fedslice.federation.latency.data.columns import Choice, choose
 from fedslice.federation.latency.data.division import divide_file, read_slices
 from fedslice.federation.latency.data.survey import Survey, survey
@@ -44,7 +44,7 @@ def open_federation(
     UserError
         If a table cannot be read, or the tables do not have the columns that are needed.
     """
-    sources = data.sources()
+    sources = [source.fetched(notify or note) for source in data.sources()]
     with ExitStack() as stack:
         hosts = [(LocalHost(), sources)] if in_process else _start_actors(sources, data)
         for host, _ in hosts:

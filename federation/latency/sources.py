@@ -1,44 +1,88 @@
 """What the user asks to train on: tables, columns, and how one table is divided into slices."""
 
 import os
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Literal, get_args
+from typing import Any, Literal, TypeAlias, get_args
 
 import pandas as pd
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from fedslice.common.arguments import as_path
 from fedslice.common.errors import UserError, describe_invalid
+from fedslice.common.periods import Duration, as_seconds
+from fedslice.common.progress import Notify, note
 from fedslice.common.settings import read_yaml
 from fedslice.common.tables import Table, as_table, read_table
+from fedslice.federation.latency.metrics.fetching import Period, read_source
+from fedslice.federation.latency.metrics.source_file import (
+    SourceFile,
+    is_source_file,
+    read_source_file,
+)
 from fedslice.federation.latency.model.schema import PRESETS, Schema
 
 MAX_FEDERATED_SLICES = 500
 MAX_CONTROLS = 8
 
 Split = Literal["iid", "profile", "load"]
+OneTable: TypeAlias = pd.DataFrame | str | Path
+Tables: TypeAlias = Mapping[str, OneTable] | Sequence[str | Path] | OneTable
 
 
 @dataclass(frozen=True, eq=False)
 class Source:
-    """A slice's table. With a `resource`, only the Ray node that has it needs to have the file."""
+    """A slice's table: a DataFrame, a file, or what a source file fetches for a `period`.
+
+    With a `resource`, only the Ray node that has it needs to have the file.
+    """
 
     name: str
     rows: Path | pd.DataFrame
     resource: str | None = None
+    period: Period = field(default_factory=Period)
+    is_divided: bool = False  # whether it may hold several slices
+
+    @property
+    def source_file(self) -> SourceFile | None:
+        return read_source_file(Path(str(self.rows))) if is_source_file(self.rows) else None
+
+    @property
+    def is_at_hand(self) -> bool:
+        """Whether the user's own process holds the rows, or fetches them with its own secrets."""
+        is_own_source = is_source_file(self.rows) and self.resource is None
+        return is_own_source or isinstance(self.rows, pd.DataFrame)
+
+    def fetched(self, notify: Notify) -> "Source":
+        """Return this with its rows, if they are to be fetched here, so that is done only once."""
+        if not (self.is_at_hand and isinstance(self.rows, Path)):
+            return self
+        return replace(self, rows=self._fetch(self.rows, notify))
 
     def read(self) -> Table:
         """Open the table, in the process that hosts the slice.
 
         A file on a node of its own is another party's, so no message about it quotes a cell.
         """
+        confidential = self.resource is not None
+        if isinstance(self.rows, Path) and is_source_file(self.rows):
+            return Table(str(self.rows), self._fetch(self.rows, note), confidential=confidential)
         if isinstance(self.rows, Path):
-            return read_table(self.rows, confidential=self.resource is not None)
+            return read_table(self.rows, confidential=confidential)
         if len(self.rows) == 0:
             raise UserError(f"the table '{self.name}' has no rows")
         return as_table(self.rows, f"the table '{self.name}'")
+
+    def _fetch(self, path: Path, notify: Notify) -> pd.DataFrame:
+        rows = read_source(path, self.period, notify, confidential=self.resource is not None)
+        label = read_source_file(path).slice_label
+        if self.is_divided or label is None:
+            return rows
+        slices = rows.pop(label)
+        if slices.nunique() > 1 and self.name not in slices.unique():
+            raise UserError(f"{path} gives several slices, and none is named '{self.name}'")
+        return rows[slices == self.name] if slices.nunique() > 1 else rows
 
 
 class _ListedSlice(BaseModel):
@@ -62,7 +106,8 @@ class Data:
     Parameters
     ----------
     files
-        A file for each slice, which takes the file's name; or one file to divide.
+        A file for each slice, which takes the file's name; or one file to divide. A YAML file is
+        a source, which its `slice_label` divides.
     federation_file
         In place of `files`, a YAML list of slices, each with its path and its node's resource.
     preset
@@ -82,6 +127,10 @@ class Data:
         When each row was measured. Without a preset, one is looked for by default.
     frames
         In place of `files`, a DataFrame or a path under each slice's name; or one to divide.
+    period
+        What to read of the tables that are sources.
+    horizon
+        Predict the target this far ahead.
 
     Raises
     ------
@@ -101,6 +150,8 @@ class Data:
     split: Split | None = None
     time_column: str | None = None
     frames: Mapping[str, pd.DataFrame | str | Path] = field(default_factory=dict)
+    period: Period = field(default_factory=Period)
+    horizon: Duration | None = None
 
     def __post_init__(self) -> None:
         for name in ("files", "features", "controls"):
@@ -124,6 +175,11 @@ class Data:
             raise UserError(f"`controls` names {len(self.controls)}; the limit is {MAX_CONTROLS}")
         if self.slices is not None:
             check_slice_count(self.slices)
+        if self.horizon is not None:
+            object.__setattr__(self, "horizon", as_seconds("`horizon`", self.horizon))
+        if len(self.files) == 1 and not (by_count or self.slice_column):
+            keys = self.sources()[0].source_file if is_source_file(self.files[0]) else None
+            object.__setattr__(self, "slice_column", keys and keys.slice_label)
 
     @property
     def preset_schema(self) -> Schema | None:
@@ -142,14 +198,42 @@ class Data:
     def sources(self) -> list[Source]:
         """Each slice's table, or the one to divide. No table is opened."""
         if self.federation_file:
-            sources = _listed_in(as_path("federation_file", self.federation_file))
-        elif self.frames:
-            sources = [_given(str(name), rows) for name, rows in self.frames.items()]
-        else:
-            sources = _named(self.files)
-        check_slice_count(len(sources))
-        _refuse_repeats(sources)
-        return sources
+            listed = _listed_in(as_path("federation_file", self.federation_file))
+            return _checked(listed, self.period)
+        sources = sources_of(self.files, self.frames, self.period)
+        return [replace(source, is_divided=self.divides_one_file) for source in sources]
+
+
+def files_or_frames(tables: Tables) -> tuple[Sequence[str | Path], Mapping[str, OneTable]]:
+    """Return the argument `tables` as the `files` or the `frames` of `Data`."""
+    if isinstance(tables, pd.DataFrame):
+        return (), {"tables": tables}
+    if isinstance(tables, Mapping):
+        return (), tables
+    is_list = isinstance(tables, Iterable) and not isinstance(tables, str)
+    files: list[Any] = [*tables] if is_list else [tables]  # type: ignore[misc]
+    if not all(isinstance(each, str | Path) for each in files):
+        raise UserError(
+            "`tables` must be a DataFrame, a path, a list of paths, or a mapping from each "
+            "slice's name to its DataFrame or path"
+        )
+    return files, {}
+
+
+def sources_of(
+    files: Sequence[str | Path], frames: Mapping[str, OneTable], period: Period
+) -> list[Source]:
+    sources = [_given(str(name), rows) for name, rows in frames.items()] or _named(files)
+    return _checked([replace(each, is_divided=len(files) == 1) for each in sources], period)
+
+
+def _checked(sources: Sequence[Source], period: Period) -> list[Source]:
+    check_slice_count(len(sources))
+    _refuse_repeats(sources)
+    is_limited = period.since is not None or period.until is not None
+    if is_limited and not all(is_source_file(source.rows) for source in sources):
+        raise UserError("`since` and `until` apply only to sources, and a table is read whole")
+    return [replace(source, period=period) for source in sources]
 
 
 def check_slice_count(count: int) -> None:
@@ -211,6 +295,8 @@ def _identity(source: Source) -> object:
     """What is the same for one table under any spelling of its path, and through any link."""
     if not isinstance(source.rows, Path):
         return id(source.rows)
+    if source.resource and is_source_file(source.rows):  # each slice takes its own rows of it
+        return source.resource, source.name
     if source.resource:  # the file is on another node, so there is only its path to go by
         return source.resource, os.path.normpath(source.rows)
     try:

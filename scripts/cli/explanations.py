@@ -4,7 +4,7 @@ import re
 from contextlib import nullcontext
 from dataclasses import asdict
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
@@ -78,20 +78,37 @@ def advise(
         ),
     ] = None,
     slice_name: SliceName = None,
+    form: Annotated[
+        Literal["text", "kubernetes"],
+        typer.Option("--format", help="kubernetes prints a patch, or exits with 1 for none."),
+    ] = "text",
+    container: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Make it a whole patch, for this container.")
+    ] = None,
     as_json: AsJson = False,
 ) -> None:
     """Find the cheapest limits that meet an SLA at a load, or the most load that limits bear."""
     from fedslice.explain.latency import advice
+    from fedslice.explain.latency.kubernetes import kubernetes_patch
     from fedslice.federation.latency.model import load_model
 
+    if container and form != "kubernetes":
+        raise UserError("--container needs --format kubernetes")
     trained = load_model(model)
     answer = advice.advise(
         trained, _pairs(given, "--given"), sla, _pairs(price or [], "--price"), slice_name
     )
+    as_patch = form == "kubernetes"
+    patch = kubernetes_patch(answer, container) if as_patch and answer.recommendation else None
+    reason = f"{answer.reason} {SYNTHETIC}" if trained.synthetic else answer.reason
     if as_json:
-        print_json(asdict(answer) | {"synthetic": trained.synthetic})
+        print_json(asdict(answer) | {"synthetic": trained.synthetic, "patch": patch})
+    elif patch:
+        print(f"# {SYNTHETIC}\n{patch}" if trained.synthetic else patch, end="")
     else:
-        results.print(f"{answer.reason} {SYNTHETIC}" if trained.synthetic else answer.reason)
+        (messages if as_patch else results).print(reason)
+    if as_patch and not patch:
+        raise typer.Exit(1)
 
 
 def _pairs(options: list[str], flag: str) -> dict[str, str]:

@@ -9,7 +9,7 @@ import typer
 
 from fedslice.common.errors import UserError
 from fedslice.common.storage import refuse_overwrite
-from fedslice.scripts.cli import explanations
+from fedslice.scripts.cli import explanations, latency_monitoring
 from fedslice.scripts.cli.latency_output import in_unit, print_run, run_as_json, stage_bars
 from fedslice.scripts.cli.terminal import (
     Address,
@@ -203,6 +203,9 @@ def predict(
 
 app.command()(explanations.explain)
 app.command()(explanations.advise)
+app.command()(latency_monitoring.fetch)
+app.command()(latency_monitoring.score)
+app.command()(latency_monitoring.template)
 
 
 @app.command()

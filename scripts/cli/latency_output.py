@@ -39,8 +39,8 @@ def print_run(model: "LatencyModel", out: Path) -> None:
         map(_trust_row, model.slices.values()),
     )
     results.print(
-        f"All slices: MAE {_figure(errors.mae)}, RMSE {_figure(errors.rmse)}, "
-        f"R2 {_figure(errors.r2)}; intervals hold {errors.coverage:.0%} of {errors.rows:,} rows."
+        f"All slices: MAE {figure(errors.mae)}, RMSE {figure(errors.rmse)}, "
+        f"R2 {figure(errors.r2)}; intervals hold {errors.coverage:.0%} of {errors.rows:,} rows."
     )
     if training.epsilon is not None:
         results.print(f"Privacy spent: epsilon {training.epsilon:.3g}, delta {training.delta:g}.")
@@ -56,9 +56,9 @@ def _trust_row(part: "SlicePart") -> tuple[str, ...]:
     return (
         entry.name,
         "-" if entry.rows is None else f"{entry.rows:,}",
-        _figure(part.adjustment.level),
-        _figure(entry.mae_alone),
-        "left out" if entry.left_out else _figure(entry.errors.mae if entry.errors else None),
+        figure(part.adjustment.level),
+        figure(entry.mae_alone),
+        "left out" if entry.left_out else figure(entry.errors.mae if entry.errors else None),
         "-" if entry.coverage is None else f"{entry.coverage:.0%}",
         "-" if entry.distance is None else f"{entry.distance:.2f}",
     )
@@ -98,7 +98,7 @@ def _error_keys(errors: "Errors | None") -> dict[str, object]:
     return figures | {"test_rows": errors.rows if errors else 0}
 
 
-def _figure(value: float | None) -> str:
+def figure(value: float | None) -> str:
     if value is None:
         return "-"
     return f"{value:,.0f}" if abs(value) >= 100 else f"{value:#.3g}"

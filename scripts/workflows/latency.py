@@ -1,12 +1,11 @@
 """Training a latency model from start to end: federate, train, summarise at the slices, save."""
 
 import time
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import pandas as pd
 
@@ -20,16 +19,14 @@ from fedslice.federation.latency.joining import open_federation
 from fedslice.federation.latency.model import LatencyModel, folder
 from fedslice.federation.latency.model.records import Effort
 from fedslice.federation.latency.settings import Settings
-from fedslice.federation.latency.sources import Data, Split
+from fedslice.federation.latency.sources import Data, Split, Tables, files_or_frames
 from fedslice.federation.latency.stages.checkpoint import CHECKPOINT_FORMAT, Checkpoint
 from fedslice.federation.latency.strategies import Strategy
 from fedslice.federation.latency.training import terms_of, train
 
-OneTable = pd.DataFrame | str | Path
-
 
 def train_latency(
-    tables: Mapping[str, OneTable] | Sequence[str | Path] | OneTable = (),
+    tables: Tables = (),
     *,
     target: str | None = None,
     preset: str | None = None,
@@ -135,7 +132,7 @@ def train_latency(
     >>> model = train_latency({"north": north, "south": "south.csv"}, target="delay")
     >>> model.predict_table(north, sla=20)
     """
-    files, frames = _files_or_frames(tables)
+    files, frames = files_or_frames(tables)
     if isinstance(tables, pd.DataFrame) and not slice_column:
         split = split or "iid"  # as one file is divided
     data = Data(
@@ -174,7 +171,7 @@ def train_latency(
         out = None if out is None else as_path("out", out)
         checkpoint = stack.enter_context(_claimed(out, resume, force)) if out else Checkpoint()
         # A mistyped path is refused here, before Ray takes seconds to start.
-        at_hand = all(isinstance(source.rows, pd.DataFrame) for source in data.sources())
+        at_hand = all(source.is_at_hand for source in data.sources())
         in_process = at_hand and address is None
         if not in_process:
             start_ray(address)
@@ -194,23 +191,6 @@ def train_latency(
         if out:
             folder.write(model, out)
     return model
-
-
-def _files_or_frames(
-    tables: Mapping[str, OneTable] | Sequence[str | Path] | OneTable,
-) -> tuple[Sequence[str | Path], Mapping[str, OneTable]]:
-    if isinstance(tables, pd.DataFrame):
-        return (), {"tables": tables}
-    if isinstance(tables, Mapping):
-        return (), tables
-    is_list = isinstance(tables, Iterable) and not isinstance(tables, str)
-    files: list[Any] = [*tables] if is_list else [tables]  # type: ignore[misc]
-    if not all(isinstance(each, str | Path) for each in files):
-        raise UserError(
-            "`tables` must be a DataFrame, a path, a list of paths, or a mapping from each "
-            "slice's name to its DataFrame or path"
-        )
-    return files, {}
 
 
 def _check_public_columns(data: Data) -> None:

@@ -1,6 +1,6 @@
 """A trained latency model. Using one needs neither Ray nor the slices' files."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -14,10 +14,11 @@ from fedslice.common.arrays import BoolArray, FloatArray, IntArray
 from fedslice.common.display import Displayable
 from fedslice.common.errors import UserError
 from fedslice.common.progress import note
-from fedslice.common.tables import Table, TableLike, as_table, match_column
+from fedslice.common.tables import Table, TableLike, as_table, is_table, match_column
 from fedslice.federation.latency.model import folder as stored
 from fedslice.federation.latency.model.calibration import Calibration
 from fedslice.federation.latency.model.forecaster import Forecaster
+from fedslice.federation.latency.model.headroom import headroom
 from fedslice.federation.latency.model.histograms import Histogram
 from fedslice.federation.latency.model.occupancy import PairGrids, feature_pairs
 from fedslice.federation.latency.model.records import (
@@ -27,14 +28,14 @@ from fedslice.federation.latency.model.records import (
     SliceTrust,
     TrainingRecord,
 )
-from fedslice.federation.latency.model.regressor import Interval, Regressor
+from fedslice.federation.latency.model.regressor import Adjustment, Interval, Regressor
 from fedslice.federation.latency.model.schema import Schema
 from fedslice.federation.latency.model.sizing import SizingModel
 
 #: A table, matched by column name, or an array of shape (rows, features) in the model's units.
 RowsLike: TypeAlias = "TableLike | ArrayLike | SlicedRows"
 
-_ALARMING_RISK = 0.5
+ALARMING_RISK = 0.5
 
 
 @dataclass(frozen=True)
@@ -179,6 +180,44 @@ class LatencyModel(Displayable):
         sliced = self.read(rows, slice_name)
         return self._risks(sliced, sla, self._gaps(sliced) == "")
 
+    def headroom(
+        self, rows: RowsLike, sla: float | str, slice_name: str | None = None
+    ) -> FloatArray:
+        """Predict how much more load each row's limits bear within an SLA, as `advise` would.
+
+        Parameters
+        ----------
+        rows
+            The rows, of which only the controls and the load count.
+        sla
+            The most that the 0.95 quantile may be: a number in the target's unit, or text.
+        slice_name
+            The slice to answer for. A row of no slice gets the least headroom of any.
+
+        Returns
+        -------
+        ndarray of shape (rows,)
+            In the load's unit, and negative where the SLA is at risk already. It counts only loads
+            that were measured, and is NaN where those do not tell.
+
+        Raises
+        ------
+        UserError
+            If the rows or the SLA cannot be read, or the model has no controls and load.
+        """
+        if self.sizing is None:
+            raise UserError("headroom needs `controls` and a `load` in training, and no `epsilon`")
+        sliced, limit = self.read(rows, slice_name), self.schema.target.parse(sla, "`sla`")
+        columns = [self.schema.feature_names.index(name) for name in self.sizing.inputs]
+        found = np.empty(len(sliced.features))
+        for name, own in sliced.groups():
+            is_unknown = name is not None and name not in self.served_slices
+            points = sliced.features[own][:, columns]
+            slowest = self.sizing_adjustments(None if is_unknown else name).values()
+            each = [headroom(self.sizing.adjusted(one), points, limit) for one in slowest]
+            found[own] = np.nan if is_unknown and self.slices_differ else np.min(each, axis=0)
+        return found
+
     def in_range(self, rows: RowsLike) -> BoolArray:
         """Tell whether rows like these were measured.
 
@@ -237,8 +276,8 @@ class LatencyModel(Displayable):
         -------
         DataFrame
             Every row and column, with `prediction`, `lower`, `upper`, `in_range`, with an `sla`
-            also `violation_probability`, and `out_of_range`. A column that had one of these
-            names gains the prefix `input_`.
+            also `violation_probability` and, given controls and a load, `headroom`; and
+            `out_of_range`. A column that had one of these names gains the prefix `input_`.
 
         Raises
         ------
@@ -256,13 +295,15 @@ class LatencyModel(Displayable):
         }
         if sla is not None:
             added["violation_probability"] = self._risks(sliced, sla, added["in_range"])
+        if sla is not None and self.sizing:
+            added["headroom"] = self.headroom(sliced, sla)
         added["out_of_range"] = gaps
 
         renamed = {name: f"input_{name}" for name in added}
         while clashes := [name for name, new in renamed.items() if new in table.columns]:
             renamed |= {name: f"input_{renamed[name]}" for name in clashes}
         return (
-            table.with_decimal_points(self.schema.feature_names)
+            table.with_decimal_points(each.name for each in self.schema.measured_features)
             .rename(columns=renamed)
             .assign(**added)
         )
@@ -330,11 +371,23 @@ class LatencyModel(Displayable):
         calibration = replace(self.slice_calibration, own_bounds=part.score_bounds)
         return Forecaster(self.regressor.adjusted(part.adjustment), self.grids, calibration)
 
+    def sizing_adjustments(self, slice_name: str | None) -> dict[str | None, Adjustment]:
+        """Return a slice's part of the sizing model, or those of all that may be the slowest."""
+        names = self.served_slices if slice_name is None else [slice_name]
+        adjustments = {name: self.part_of(name).sizing_adjustment for name in names}
+        # Of the slices that have only a level, none is ever slower than the highest.
+        plain = [name for name, own in adjustments.items() if not own.biases]
+        faster = sorted(plain, key=lambda name: -adjustments[name].level)[1:]
+        slowest: dict[str | None, Adjustment] = {
+            name: own for name, own in adjustments.items() if name not in faster
+        }
+        return slowest or {None: Adjustment()}
+
     def read(self, rows: RowsLike, slice_name: str | None = None) -> SlicedRows:
         """Return rows as an array, with the slice that each is to be answered for."""
         if isinstance(rows, SlicedRows):
             return rows
-        if isinstance(rows, pd.DataFrame | pd.Series | Mapping | str | Path):
+        if is_table(rows):
             rows = as_table(rows)
         features, column = self.schema.feature_array(rows), self.schema.slice_column
         if slice_name is not None:
@@ -393,7 +446,7 @@ class LatencyModel(Displayable):
         risks = np.empty(len(in_range))
         for name, own in sliced.groups():
             risks[own] = self.forecaster(name).share_above(sliced.features[own], sla[own])
-        return np.where(in_range | (risks >= _ALARMING_RISK), risks, np.nan)
+        return np.where(in_range | (risks >= ALARMING_RISK), risks, np.nan)
 
     def _gaps(self, sliced: SlicedRows) -> NDArray[np.object_]:
         names = self.schema.feature_names

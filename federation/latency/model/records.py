@@ -19,6 +19,7 @@ class Errors:
     rows: int
     coverage: float  # the share inside the 90% interval
     mae_constant: float | None = None  # of always answering the slice's median
+    mae_same_as_now: float | None = None  # with a horizon, of predicting no change
 
     @property
     def no_better_than_constant(self) -> bool:
@@ -94,6 +95,10 @@ class TrainingRecord:
     held_out: str | None = None  # "random rows", "stretches of time" or "the latest rows"
     epsilon: float | None = None  # spent, if the training was differentially private
     delta: float | None = None
+    trained_at: str | None = None  # in ISO 8601
+    #: The first and last hour of all the rows, if they have dates and the run was not private.
+    period: tuple[str, str] | None = None
+    updates: int = 0  # how many times it has been updated since it was trained from nothing
 
 
 def verdicts(errors: Errors, trust: Sequence[SliceTrust]) -> list[str]:

@@ -2,22 +2,23 @@
 
 import functools
 import math
-from collections.abc import Mapping
-from dataclasses import dataclass
-from pathlib import Path
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
 from fedslice.common import units
-from fedslice.common.arrays import FloatArray
+from fedslice.common.arrays import FloatArray, IntArray
 from fedslice.common.errors import UserError
+from fedslice.common.periods import seconds_in
 from fedslice.common.quantities import read_quantity, scaled
-from fedslice.common.tables import Table, TableLike, as_table, text_key
+from fedslice.common.tables import Table, TableLike, as_table, is_table, match_column, text_key
+from fedslice.federation.latency.model import horizon
 
 LARGEST_VALUE = 1e18
 UNKNOWN_CATEGORY = -1
+TIME_COLUMN = "time"  # of a fetched table, and of any other that the model knows no time column of
 
 _BYTES_FROM_MIB = 2**24  # no limit is 16 TiB, so so large a number of MiB counts bytes
 
@@ -121,7 +122,11 @@ def _codes(categories: tuple[str, ...]) -> dict[str, float]:
 
 @dataclass(frozen=True)
 class Schema:
-    """Controls are the features that a slice manager sets; the load is the one that users set."""
+    """Controls are the features that a slice manager sets; the load is the one that users set.
+
+    With `horizon_s`, the model predicts the target that much later, and its last features are
+    the target's present value and recent history.
+    """
 
     target: Column
     features: tuple[Column, ...]
@@ -130,6 +135,23 @@ class Schema:
     synthetic: bool = False
     slice_column: str | None = None
     time_column: str | None = None
+    horizon_s: float | None = None
+
+    def looking_ahead(self, horizon_s: float) -> "Schema":
+        """Return the schema that predicts the same target so many seconds ahead."""
+        target = self.target
+        stem = units.split_unit(target.name)[0]
+        history = (
+            Column(f"{stem}_{name}", target.known_unit, f"{stem} {name.replace('_', ' ')}")
+            for name in horizon.history_names(horizon_s)
+        )
+        return replace(self, features=(*self.features, *history), horizon_s=horizon_s)
+
+    @property
+    def measured_features(self) -> tuple[Column, ...]:
+        """The features that are a table's own columns, and not the target's history."""
+        derived = len(horizon.history_names(self.horizon_s)) if self.horizon_s else 0
+        return self.features[: len(self.features) - derived]
 
     @property
     def feature_names(self) -> tuple[str, ...]:
@@ -159,9 +181,8 @@ class Schema:
         UserError
             If a column is missing, a cell cannot be read, or an array has another shape.
         """
-        if isinstance(rows, Table | pd.DataFrame | pd.Series | Mapping | str | Path):
-            table = as_table(rows)
-            return np.column_stack([feature.read(table) for feature in self.features])
+        if is_table(rows):
+            return self._read_features(as_table(rows))
         try:
             array = np.asarray(rows, dtype=float)
         except (TypeError, ValueError) as error:
@@ -173,7 +194,44 @@ class Schema:
                 f"the array has shape {array.shape}, and the model takes (rows, "
                 f"{len(self.features)}), with the columns {', '.join(self.feature_names)}"
             )
+        if np.isinf(array).any():
+            row, column = np.argwhere(np.isinf(array))[0]
+            raise UserError(f"the array's row {row} has an infinite {self.feature_names[column]}")
         return array
+
+    def outcomes(self, table: Table) -> FloatArray:
+        """Return what each row's prediction is of: its target, or that of a horizon later."""
+        target = self.target.read(table)
+        if not self.horizon_s:
+            return target
+        ahead = self.rows_ahead(table)
+        return np.where(ahead == horizon.NO_ROW, np.nan, target[ahead])
+
+    def rows_ahead(self, table: Table) -> IntArray:
+        """Return the position of the row that holds each row's outcome, or `horizon.NO_ROW`."""
+        if not self.horizon_s:
+            return np.arange(len(table))
+        return horizon.rows_ahead(self.seconds(table), self._slice_codes(table), self.horizon_s)
+
+    def seconds(self, table: Table) -> FloatArray:
+        """Return each row's time, or raise `UserError` if the table has none."""
+        names = [name for name in (self.time_column, TIME_COLUMN) if name]
+        return seconds_in(
+            table, next((n for n in names if match_column(n, table.columns)), names[0])
+        )
+
+    def _read_features(self, table: Table) -> FloatArray:
+        """A table may give the history itself, as one row that is typed into a form must."""
+        if not self.horizon_s or match_column(self.features[-1].name, table.columns):
+            return np.column_stack([feature.read(table) for feature in self.features])
+        target, times = self.target.read(table), self.seconds(table)
+        history = horizon.history(target, times, self._slice_codes(table), self.horizon_s)
+        return np.column_stack([*(each.read(table) for each in self.measured_features), history])
+
+    def _slice_codes(self, table: Table) -> IntArray:
+        if self.slice_column and match_column(self.slice_column, table.columns):
+            return table.text(self.slice_column).factorize()[0]
+        return np.zeros(len(table), int)
 
 
 PRESETS = {

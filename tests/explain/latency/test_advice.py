@@ -39,7 +39,7 @@ def test_the_most_load_is_safe_and_not_far_from_the_truth(synthetic):
     limits = {"cpu_limit": 1, "ram_limit": 2048}
     most = advise(synthetic.model, limits, 15).most_load
     assert true_latency(limits, most) <= 15 < true_latency(limits, 1.3 * most)
-    assert "the most that was measured" in advise(synthetic.model, limits, 1000).reason
+    assert "about where the measurements end" in advise(synthetic.model, limits, 1000).reason
 
 
 @pytest.mark.parametrize(

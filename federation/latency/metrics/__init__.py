@@ -1,0 +1,1 @@
+"""Sources: tables that are joined on time from Prometheus's queries or from Grafana's exports."""
