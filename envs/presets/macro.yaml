@@ -1,5 +1,5 @@
 # The same vehicles under 19 macro sites of three sectors. The bandwidth sets the load, at which
-# a3 serves 80 to 90% of devices.
+# tuned a3 serves 80 to 90% of devices.
 preset: streets
 area_m: [1900, 2200]
 sites: {layout: hexagonal, count: 19, spacing_m: 500, sectors: 3}

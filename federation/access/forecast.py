@@ -1,7 +1,9 @@
 """Forecasting each station's loss along a device's path, from the radio map.
 
 The forecast is the map along the dead-reckoned path, plus what the device now measures above the
-map, which fades with distance. Where the map has few readings, the filtered measurement stands in.
+map. The part of that residual which all stations have in common, such as a wall's loss, lasts, and
+the rest fades with distance. The filtered measurement stands in where the map has few readings,
+and for as long as the device has hardly moved.
 """
 
 import math
@@ -15,8 +17,8 @@ from fedslice.federation.access.radio_map import STEP_DB, Grid, RadioMap, first_
 
 HORIZON = 6  # slots; the first is the one in which a choice takes effect
 _MEASUREMENT_WEIGHT = 0.3  # the filtered measurement counts as this many readings of any tile
-_RESIDUAL_SHARE = 0.8  # the rest of a residual is measurement error
-_RESIDUAL_TILES = 1.0  # the distance over which a residual falls by the factor e
+_RESIDUAL_SHARE = 0.7  # the rest of a residual is measurement error
+_HARDLY_MOVED_M = 2.5  # the map cannot tell places apart that are this close
 
 
 def forecast_loss_db(
@@ -49,7 +51,8 @@ def forecast_loss_db(
         measurement.velocity_mps * (slot_s / grid.tile_m),
         measurement.loss_db,
         filtered_db,
-        (_MEASUREMENT_WEIGHT, _RESIDUAL_SHARE, _RESIDUAL_TILES),
+        (_MEASUREMENT_WEIGHT, _RESIDUAL_SHARE),
+        (grid.residual_m / grid.tile_m, _HARDLY_MOVED_M / grid.tile_m),
     )
 
 
@@ -62,16 +65,18 @@ def _forecast(
     stride: FloatArray,
     measured_db: FloatArray,
     filtered_db: FloatArray,
-    constants: tuple[float, float, float],
+    weights: tuple[float, float],
+    distances: tuple[float, float],
 ) -> tuple[FloatArray, FloatArray]:
-    """`position` and `stride` are in tiles."""
-    prior, residual_share, residual_tiles = constants
+    """`position`, `stride` and `distances` are in tiles."""
+    (prior, residual_share), (residual_tiles, hardly_moved) = weights, distances
     worlds, devices, stations = measured_db.shape
     loss_db = np.empty((worlds, devices, HORIZON, stations), dtype=np.float32)
     mapped = np.zeros((worlds, devices))
     total, weight, residual_db = np.empty((3, stations), dtype=np.float32)
     for w, d in each_index(worlds, devices):
         tiles_per_slot = math.hypot(stride[w, d, 0], stride[w, d, 1])
+        common_db = np.float32(0)
         for ahead in range(HORIZON + 1):
             for k in range(stations):
                 total[k], weight[k] = prior * filtered_db[w, d, k], prior
@@ -79,15 +84,36 @@ def _forecast(
             y = position[w, d, 1] + ahead * stride[w, d, 1]
             _read_around(entries, size, first_key[d], x, y, total, weight)
             if ahead == 0:
-                for k in range(stations):
-                    heard = measured_db[w, d, k] < np.inf
-                    residual_db[k] = measured_db[w, d, k] - total[k] / weight[k] if heard else 0
+                common_db = _split_residual(measured_db[w, d], total, weight, residual_db)
                 continue
-            kept = np.float32(residual_share * math.exp(-ahead * tiles_per_slot / residual_tiles))
+            moved = ahead * tiles_per_slot
+            kept = np.float32(residual_share * math.exp(-moved / residual_tiles))
+            # Never quite 0 or 1, since 0 times an unheard station's infinite loss is no number.
+            near = min(max(math.exp(-((moved / hardly_moved) ** 2)), 1e-6), 1 - 1e-6)
+            as_filtered, as_mapped = np.float32(near), np.float32(1 - near)
             for k in range(stations):
-                loss_db[w, d, ahead - 1, k] = total[k] / weight[k] + kept * residual_db[k]
+                by_map_db = total[k] / weight[k] + common_db + kept * residual_db[k]
+                loss_db[w, d, ahead - 1, k] = (
+                    as_filtered * filtered_db[w, d, k] + as_mapped * by_map_db
+                )
             mapped[w, d] += (1 - np.float32(prior) / weight.max()) / HORIZON
     return loss_db, mapped
+
+
+@inlined
+def _split_residual(
+    measured_db: FloatArray, total: FloatArray, weight: FloatArray, rest_db: FloatArray
+) -> np.float32:
+    """Return the mean of the heard stations' losses above the map, and fill in each one's rest."""
+    summed_db, heard = 0.0, 0
+    for k in range(len(rest_db)):
+        if measured_db[k] < np.inf:
+            rest_db[k] = measured_db[k] - total[k] / weight[k]
+            summed_db, heard = summed_db + float(rest_db[k]), heard + 1
+    common_db = np.float32(summed_db / max(heard, 1))
+    for k in range(len(rest_db)):
+        rest_db[k] = rest_db[k] - common_db if measured_db[k] < np.inf else 0
+    return common_db
 
 
 @inlined

@@ -29,7 +29,8 @@ _MAX_ENTRIES = 40_000_000  # tiles times stations, over all devices' own maps: 3
 _MAX_GRID_ENTRIES = 4_000_000  # larger areas get larger tiles
 _MAX_COUNT = 2_000_000  # an entry takes no more readings, so that its sum fits 32 bits
 _STATIONS_PER_TILE = 64  # the nearest
-_TILE_M = {"umi": 8.0, "uma": 16.0}  # well within the distance over which shadowing changes
+_TILE_M = 8.0  # within the distance over which shadowing changes
+_RESIDUAL_M = {"umi": 7.0, "uma": 20.0}  # over which what the map misses falls by the factor e
 _NOT_OF_THE_PLACE = {
     "file",  # its content is
     "power_dbm",
@@ -59,7 +60,8 @@ class Grid:
         self._stations_m = layout.stations_m
         self.width = min(len(layout.stations_m), _STATIONS_PER_TILE)
         least_m = math.sqrt(layout.area_m.prod() * self.width / _MAX_GRID_ENTRIES)
-        self.tile_m = max(_TILE_M.get(scenario.radio.model, min(_TILE_M.values())), least_m)
+        self.tile_m = max(_TILE_M, least_m)
+        self.residual_m = _RESIDUAL_M.get(scenario.radio.model, _TILE_M)
         # Tracks may leave the area, and what is measured far outside belongs to no tile.
         self._low_m, self._high_m = -self.tile_m, layout.area_m + self.tile_m
         self.columns, self.rows = (math.ceil(side_m / self.tile_m) for side_m in layout.area_m)
@@ -87,6 +89,11 @@ class Grid:
         heard = (present & inside.all(axis=-1))[..., None] & np.isfinite(loss_db)
         loss = np.where(heard, np.rint(loss_db / STEP_DB).clip(0, _MAX_READING), UNHEARD)
         return Readings(tile, loss.astype(np.int16))
+
+
+def can_be_mapped(scenario: Scenario) -> bool:
+    """Return whether what devices measure at a place still holds there in later episodes."""
+    return scenario.is_measured and not scenario.radio.redraw_place
 
 
 def place_of(scenario: Scenario, layout: Layout) -> str:

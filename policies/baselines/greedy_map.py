@@ -15,7 +15,7 @@ from fedslice.envs.simulator import Observation, Simulator
 from fedslice.federation.access.forecast import HORIZON
 from fedslice.federation.access.map_pooling import map_bytes_per_slot
 from fedslice.federation.access.outlook import MapReader
-from fedslice.federation.access.radio_map import Grid, RadioMap
+from fedslice.federation.access.radio_map import Grid, RadioMap, can_be_mapped
 from fedslice.federation.access.vertical import REPORT_BYTES
 from fedslice.policies import defaults
 from fedslice.policies.baselines.greedy import JointGreedy
@@ -27,8 +27,8 @@ _TRAINING = Hyperparameters()
 class GreedyWithMap(JointGreedy):
     """Devices report their discounted mean forecast gain, less a share of the handoff cost.
 
-    The map and the forecast are those that a default training of `fdrl` ends with. Under the model
-    `paper` there is nothing to map, and this is `greedy`.
+    The map and the forecast are those that a default training of `fdrl` ends with. Where the
+    channel does not belong to the place there is nothing to map, and this is `greedy`.
     """
 
     measured_grid: ClassVar[Mapping[str, Sequence[float]]] = {
@@ -36,7 +36,7 @@ class GreedyWithMap(JointGreedy):
         "cost_share": (0.1, 0.15, 0.2, 0.25, 0.3, 0.35, 0.4, 0.5, 0.65, 0.8, 1),
         "discount": (0, 0.3, 0.5, 0.6, 0.7, 0.8, 0.9, 1),
     }
-    starting_points = ({"cost_share": 0.3, "margin_db": 0.5, "filter_k": 4, "discount": 0.7},)
+    starting_points = ({"cost_share": 0.4, "margin_db": -0.5, "filter_k": 4, "discount": 0.8},)
 
     def __init__(
         self,
@@ -51,7 +51,7 @@ class GreedyWithMap(JointGreedy):
 
     def act(self, observation: Observation) -> IntArray:
         scenario = observation.scenario
-        if not scenario.is_measured:
+        if not can_be_mapped(scenario):
             return super().act(observation)
         if observation.conditions.slot == 0:
             self._reader = surveyed(scenario.model_dump_json())

@@ -10,26 +10,24 @@ from fedslice.policies.baselines.rule import Rule
 from fedslice.policies.evaluation import play
 from fedslice.policies.policy import Policy
 
-_TUNING_DEVICES = 400  # summed over the validation episodes
+# Summed over the validation episodes. Measurement errors make close settings harder to tell apart.
+_TUNING_DEVICES, _MEASURED_TUNING_DEVICES = 400, 1200
 
 Settings = dict[str, float]
 
 
 def best_settings(kind: type[Policy], simulator: Simulator) -> Settings:
     """Return the constructor's arguments that earn most on validation episodes."""
-    count = min(max(_TUNING_DEVICES // simulator.scenario.devices, 1), 16)
-    episodes = episodes_for(Purpose.VALIDATION, count)
+    scenario = simulator.scenario
+    devices = _MEASURED_TUNING_DEVICES if scenario.is_measured else _TUNING_DEVICES
+    episodes = episodes_for(Purpose.VALIDATION, min(max(devices // scenario.devices, 1), 16))
 
     def reward(settings: Mapping[str, float]) -> float:
         steps = play(kind(**settings), simulator, episodes)
         return sum(float(step.outcome.reward.sum()) for step in steps)
 
     # A subclass with a grid of its own may not take the settings that its parent searches.
-    if (
-        simulator.scenario.is_measured
-        and issubclass(kind, Rule)
-        and vars(kind).get("measured_grid")
-    ):
+    if scenario.is_measured and issubclass(kind, Rule) and vars(kind).get("measured_grid"):
         return climb(reward, kind.measured_grid, kind.starting_points)
     grid = [
         dict(zip(kind.grid, point, strict=True)) for point in itertools.product(*kind.grid.values())

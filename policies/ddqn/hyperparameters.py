@@ -32,7 +32,7 @@ class Hyperparameters(Section):
     share: bool | Literal["weights", "map"] = True  # what devices pool, if their method does
     radio_map: bool = True  # these three apply where devices act on measurements
     map_every_slots: PositiveInt = 250
-    margin_db: float = Field(0.5, ge=-10, le=10)
+    margin_db: float = Field(0, ge=-10, le=10)
     sealed: bool = False
     rollout_fragment_length: int = Field(10, ge=1, le=1000)
     num_envs_per_env_runner: int = Field(2, ge=1, le=256)
