@@ -7,12 +7,14 @@ from typing import NamedTuple
 import numpy as np
 
 from fedslice.common.arrays import BoolArray, FloatArray, IntArray
-from fedslice.envs import traffic
+from fedslice.common.errors import UserError
 from fedslice.envs.mobility.model import Movement, length_m
+from fedslice.envs.parts import checked
 from fedslice.envs.radio.channel import Channel
 from fedslice.envs.radio.sinr import sinr_of, spectral_efficiency
 from fedslice.envs.randomness import Draws, Episode
 from fedslice.envs.scenario import Scenario
+from fedslice.envs.traffic import TrafficModel, stays
 
 _AVERAGE_WEIGHT = 0.25  # of the newest slot in the moving average
 _FAINTEST = 1e-4  # so that the average soon forgets an outage
@@ -37,7 +39,11 @@ class Conditions(NamedTuple):
 
 
 def unfold(
-    scenario: Scenario, channel: Channel, movement: Movement, episodes: Sequence[Episode]
+    scenario: Scenario,
+    channel: Channel,
+    movement: Movement,
+    traffic: TrafficModel,
+    episodes: Sequence[Episode],
 ) -> Iterator[Conditions]:
     """Yield the true slots of these episodes, side by side and without end.
 
@@ -46,19 +52,25 @@ def unfold(
     draws = Draws(episodes)
     positions = movement.positions(draws)
     link_loss = channel.start(draws)
-    requirements = traffic.requirements(scenario, draws)
-    arrival, departure = traffic.stays(scenario, draws)
+    requirements = traffic.requirements(draws)
+    arrival, departure = stays(scenario, draws)
+    shape, stations = (len(episodes), scenario.devices), len(channel.layout.stations_m)
 
     last: Conditions | None = None
     for slot in itertools.count(-1 if scenario.is_measured else 0):
-        position_m = next(positions)
+        position_m = checked(movement, "positions", next(positions, None), (*shape, 2))
         moved_m = length_m(position_m - (last.position_m if last else position_m))
-        transmitting = stations_up(scenario, len(channel.layout.stations_m), slot)
+        transmitting = stations_up(scenario, stations, slot)
         loss_db = link_loss(position_m, moved_m)
+        loss_db = checked(channel, "losses", loss_db, (*shape, stations), np.float32)
         if not transmitting.all():
             loss_db = np.where(transmitting, loss_db, np.inf)
         sinr = sinr_of(loss_db, transmitting, scenario.radio)
-        demand_mbps, delay_budget_ms = next(requirements)
+        demand_mbps, delay_budget_ms = checked(
+            traffic, "demands and budgets", next(requirements, None), (2, *shape)
+        )
+        if demand_mbps.min() <= 0:
+            raise UserError(f"{type(traffic).__name__} gave a demand that is not positive")
         lots = draws.uniform(2, scenario.devices)
         last = Conditions(
             slot=slot,

@@ -1,17 +1,19 @@
-"""What a policy is shown."""
+"""What a policy is shown, and the features that a network makes of it."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
-from typing import Self
+from functools import cached_property, lru_cache
+from typing import ClassVar, Self
 
 import numpy as np
 
 from fedslice.common.arrays import BoolArray, FloatArray
+from fedslice.common.errors import UserError
 from fedslice.envs.candidates import Attachment, Candidates, gain_weights, relist, without
 from fedslice.envs.conditions import Conditions
 from fedslice.envs.features import full_features, paper_features
 from fedslice.envs.measurement import Measurement
 from fedslice.envs.network import Network
+from fedslice.envs.parts import Part, build, checked, class_of
 from fedslice.envs.radio.sinr import spectral_efficiency
 from fedslice.envs.scenario import Scenario
 
@@ -34,13 +36,19 @@ class Observation:
 
     @cached_property
     def features(self) -> FloatArray:
-        """What each device sees for itself, shape (worlds, devices, candidates, 12)."""
+        """What each device sees for itself, shape (worlds, devices, candidates, features)."""
         return self.features_as(self.scenario.observation)
 
     def features_as(self, kind: str) -> FloatArray:
-        if kind == "paper":
-            return paper_features(self.network, self.attachment, self.candidates)
-        return full_features(self.network, self.conditions, self.attachment, self.candidates)
+        """Return the features under another value of the scenario's key `observation`."""
+        describer, allowed = features_of(kind), self.candidates.allowed
+        standard = describer.standard(self)
+        if not describer.names:
+            return standard
+        shape = (*allowed.shape, len(describer.names))
+        extra = checked(describer, "features", describer.extra(self), shape, np.float32)
+        shown = allowed & self.conditions.present[..., None]
+        return np.concatenate([standard, extra * shown[..., None]], axis=-1)
 
     def expecting(self, sinr: FloatArray) -> Self:
         """Return the observation with the same pairs, valued on this guess of the channel."""
@@ -66,3 +74,47 @@ class Observation:
         efficiency = spectral_efficiency(sinr / 10 ** (margin_db / 10), self.scenario.radio)
         need_mhz = options.need_mbps / np.where(options.need_mbps > 0, efficiency, 1)
         return replace(self, candidates=options._replace(need_mhz=need_mhz))
+
+
+class Features(Part):
+    """The base of your own features, for the key `observation`. It needs `names` and `extra`.
+
+    They follow the standard twelve. One object serves all episodes, and may be asked about a slot
+    more than once, so it keeps no history.
+    """
+
+    _catalogue = __name__
+
+    #: What each extra feature is called in explanations.
+    names: ClassVar[tuple[str, ...]] = ()
+
+    def extra(self, seen: Observation) -> FloatArray:
+        """Return the features of `names`, of about unit size: (worlds, devices, candidates, n)."""
+        raise UserError(f"{type(self).__name__} needs a method extra")
+
+    def standard(self, seen: Observation) -> FloatArray:
+        return full_features(seen.network, seen.conditions, seen.attachment, seen.candidates)
+
+
+class PaperFeatures(Features):
+    """The paper's state: the current pair and free bandwidth, with no channel or demand."""
+
+    def standard(self, seen: Observation) -> FloatArray:
+        return paper_features(seen.network, seen.attachment, seen.candidates)
+
+
+BUILT_IN = {"full": Features, "paper": PaperFeatures}
+
+
+def features_of(name: str) -> Features:
+    """Return the object that a value of the key `observation` stands for."""
+    kind: type = class_of(name, Features)  # which a notebook may have defined anew
+    return _features(kind, name)
+
+
+@lru_cache(maxsize=16)
+def _features(kind: type[Features], name: str) -> Features:
+    describer = build(name, Features)
+    if isinstance(kind.names, str) or (kind.extra is not Features.extra and not kind.names):
+        raise UserError(f"{kind.__name__} needs `names`, a tuple with one for each extra feature")
+    return describer

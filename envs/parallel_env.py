@@ -1,4 +1,4 @@
-"""One world of the simulator as a PettingZoo environment in which each device is an agent."""
+"""One world of the simulator as a PettingZoo environment whose agents all choose at once."""
 
 import secrets
 from collections.abc import Mapping
@@ -8,9 +8,11 @@ import numpy as np
 from gymnasium import spaces
 from pettingzoo import ParallelEnv
 
+from fedslice.common.arrays import FloatArray
 from fedslice.common.errors import UserError
+from fedslice.envs import agents
+from fedslice.envs.admission import Outcome
 from fedslice.envs.candidates import UNSERVED
-from fedslice.envs.features import FEATURES
 from fedslice.envs.loading import ScenarioSource, load_scenario
 from fedslice.envs.randomness import Episode, Purpose
 from fedslice.envs.simulator import Simulator
@@ -19,72 +21,110 @@ ByAgent = dict[str, Any]
 
 
 class AccessEnv(ParallelEnv):  # type: ignore[misc]
-    """An observation is a candidates x 12 array and a mask. An action is a candidate's index.
+    """An observation is a candidates x features array and a mask. An action is a candidate's index.
 
-    `info` names each candidate's slice and station. An agent that leaves is terminated, and the
+    With `flat`, an observation is one vector, and `info` holds the mask as well. An agent that has
+    yet to arrive sees zeros and may only go unserved. One that leaves is terminated, and the
     episode's end is a truncation.
     """
 
-    metadata: ClassVar[dict[str, Any]] = {"name": "fedslice_access_v0", "render_modes": []}
-    render_mode = None
+    metadata: ClassVar[dict[str, Any]] = {
+        "name": "fedslice_access_v0",
+        "render_modes": ["rgb_array"],
+        "render_fps": 10,
+    }
 
-    def __init__(self, scenario: ScenarioSource = "paper") -> None:
-        self.simulator = Simulator(load_scenario(scenario))
-        self.possible_agents = [f"device_{i}" for i in range(self.simulator.scenario.devices)]
+    def __init__(
+        self,
+        scenario: ScenarioSource = "paper",
+        *,
+        flat: bool = False,
+        render_mode: str | None = None,
+    ) -> None:
+        if render_mode not in (None, "rgb_array"):
+            raise UserError(f"`render_mode` is {render_mode!r}, and the one mode is 'rgb_array'")
+        self.simulator = simulator = Simulator(load_scenario(scenario))
+        self.flat, self.render_mode = flat, render_mode
+        self.possible_agents = agents.agent_names(simulator.scenario.devices)
         self.agents: list[str] = []
-        self._device_of = {agent: i for i, agent in enumerate(self.possible_agents)}
-        self._next_episode = Episode(Purpose.TRAINING, secrets.randbits(63), 0)
-        count = self.simulator.candidate_count
-        self._action_spaces: ByAgent = {
-            agent: spaces.Discrete(count) for agent in self.possible_agents
+        self.device_of = {agent: i for i, agent in enumerate(self.possible_agents)}
+        self.state_space = agents.state_space(simulator)
+        self.action_spaces: ByAgent = {
+            agent: spaces.Discrete(simulator.candidate_count) for agent in self.possible_agents
         }
-        self._observation_space = spaces.Dict(
-            observation=spaces.Box(-np.inf, np.inf, (count, len(FEATURES)), np.float32),
-            action_mask=spaces.Box(0, 1, (count,), np.int8),
+        self.observation_spaces = dict.fromkeys(
+            self.possible_agents, agents.observation_space(simulator, flat=flat)
         )
+        self._seeded: Episode | None = None
 
-    def observation_space(self, agent: str) -> spaces.Dict:
-        return self._observation_space
+    def observation_space(self, agent: str) -> Any:
+        return self.observation_spaces[agent]
 
     def action_space(self, agent: str) -> Any:
-        return self._action_spaces[agent]
+        return self.action_spaces[agent]
 
     def reset(self, seed: int | None = None, options: Any = None) -> tuple[ByAgent, ByAgent]:
-        """Start the first episode of this seed, or without one the next episode."""
-        episode = self._next_episode if seed is None else Episode(Purpose.TRAINING, seed, 0)
-        self._next_episode = episode._replace(number=episode.number + 1)
-        devices = np.flatnonzero(self.simulator.reset([episode]).conditions.present[0]).tolist()
-        self.agents = [self.possible_agents[device] for device in devices]
-        return self._views(devices)
+        """Start the first episode of this seed, or without one the next episode of the last seed.
 
-    def step(self, actions: Mapping[str, int]) -> tuple[ByAgent, ...]:
+        If it was never seeded, each episode is drawn afresh, so that copies play different ones.
+        """
+        if seed is not None:
+            self._seeded = Episode(Purpose.TRAINING, seed, 0)
+        elif self._seeded:
+            self._seeded = self._seeded._replace(number=self._seeded.number + 1)
+        self.simulator.reset([self._seeded or Episode(Purpose.TRAINING, secrets.randbits(63), 0)])
+        self.agents = list(self.possible_agents)
+        return self._views(self.device_of, None)
+
+    def step(self, actions: Mapping[str, Any]) -> tuple[ByAgent, ...]:
         """An agent with no action goes unserved."""
         if not self.agents:
-            raise UserError("the episode is over or has not begun: call reset()")
-        simulator, names = self.simulator, self.possible_agents
-        joint = [UNSERVED] * len(names)
+            if actions:
+                raise UserError("the episode is over or has not begun: call reset()")
+            return {}, {}, {}, {}, {}  # SuperSuit's black death learns of the end only from this
+        simulator, joint = self.simulator, [UNSERVED] * len(self.possible_agents)
         for agent, action in actions.items():
-            joint[self._device_of[agent]] = action
-        was_present = simulator.observation.conditions.present[0]
-        rewards = simulator.learning_reward(simulator.step(np.array([joint])))[0].tolist()
+            if agent not in self.device_of:
+                raise UserError(f"{agent!r} is no agent; the first is {self.possible_agents[0]!r}")
+            joint[self.device_of[agent]] = action
+        was_present = simulator.truth.present[0]
+        outcome = simulator.step(np.array([joint]))
 
-        is_present, over = simulator.observation.conditions.present[0], simulator.finished
-        devices, here = np.flatnonzero(was_present | is_present).tolist(), is_present.tolist()
-        self.agents = [] if over else [names[d] for d in devices if here[d]]
-        observations, infos = self._views(devices)
+        rewards = (simulator.rewards[0] * was_present).tolist()
+        left, over = (was_present & ~simulator.truth.present[0]).tolist(), simulator.finished
+        devices = {agent: self.device_of[agent] for agent in self.agents}
+        self.agents = [] if over else [agent for agent, d in devices.items() if not left[d]]
+        observations, infos = self._views(devices, outcome)
         return (
             observations,
-            {names[d]: rewards[d] for d in devices},
-            {names[d]: not here[d] for d in devices},
-            {names[d]: over and here[d] for d in devices},
+            {agent: rewards[d] for agent, d in devices.items()},
+            {agent: left[d] for agent, d in devices.items()},
+            {agent: over and not left[d] for agent, d in devices.items()},
             infos,
         )
 
-    def _views(self, devices: list[int]) -> tuple[ByAgent, ByAgent]:
-        seen, names = self.simulator.observation, self.possible_agents
-        features, masks = seen.features[0], seen.candidates.allowed[0].astype(np.int8)
-        slices, stations = seen.candidates.slice[0].copy(), seen.candidates.station[0].copy()
+    def state(self) -> FloatArray:
+        """Return the true state of the whole network, for a central critic."""
+        return agents.state(self._started())
+
+    def render(self) -> Any:
+        """Return a picture of the network, as 600 x 600 RGB pixels."""
+        from fedslice.envs.rendering import picture  # importing matplotlib takes half a second
+
+        return picture(self._started())
+
+    def _started(self) -> Simulator:
+        if not hasattr(self.simulator, "truth"):
+            raise UserError("no episode has begun: call reset()")
+        return self.simulator
+
+    def _views(
+        self, devices: Mapping[str, int], outcome: Outcome | None
+    ) -> tuple[ByAgent, ByAgent]:
+        seen = self.simulator.observation
+        views = agents.observations(seen.features[0], seen.candidates.allowed[0], flat=self.flat)
+        infos = agents.infos(seen, outcome, flat=self.flat)
         return (
-            {names[d]: {"observation": features[d], "action_mask": masks[d]} for d in devices},
-            {names[d]: {"slice": slices[d], "station": stations[d]} for d in devices},
+            {agent: views[d] for agent, d in devices.items()},
+            {agent: infos[d] for agent, d in devices.items()},
         )

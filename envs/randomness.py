@@ -9,6 +9,7 @@ import numpy as np
 
 from fedslice.common.arrays import FloatArray
 
+_OWN_STREAMS = 1000
 _RESTOCK = 4096  # numbers drawn at once for a world, since each call costs as much as a thousand
 
 
@@ -41,11 +42,17 @@ class Draws:
     """
 
     def __init__(self, episodes: Iterable[Episode], stream: int = 0) -> None:
-        seeds = ([*episode, stream] if stream else list(episode) for episode in episodes)
+        self._episodes, self._stream = tuple(episodes), stream
+        seeds = ([*episode, stream] if stream else list(episode) for episode in self._episodes)
         self._generators = [np.random.Generator(np.random.SFC64(seed)) for seed in seeds]
         self._stock = np.empty((len(self._generators), 0), dtype=np.float32)
 
+    def apart(self, stream: int = 0) -> "Draws":
+        """Return draws of their own for the same episodes, whose use changes none of these."""
+        return Draws(self._episodes, _OWN_STREAMS * (self._stream + 1) + stream)
+
     def uniform(self, *shape: int) -> FloatArray:
+        """Draw from [0, 1), shape (worlds, *shape)."""
         return self._take(math.prod(shape)).astype(float).reshape(-1, *shape)
 
     def normal(self, *shape: int) -> FloatArray:

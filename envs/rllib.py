@@ -1,6 +1,7 @@
 """The environment under its RLlib name. Importing this module registers it.
 
-`env_config` holds `scenario` (a preset, a file or a mapping) and any dotted overrides.
+`env_config` holds `scenario` (a preset, a file or a mapping), any dotted overrides, and `flat`
+for observations that are one vector.
 """
 
 from collections.abc import Mapping
@@ -17,7 +18,7 @@ ENV_NAME = "fedslice_access"
 
 
 def scenario_of(env_config: Mapping[str, Any]) -> Scenario:
-    overrides = dict(env_config)
+    overrides = {key: value for key, value in env_config.items() if key != "flat"}
     return load_scenario(overrides.pop("scenario", "paper"), overrides)
 
 
@@ -26,7 +27,7 @@ class RLlibAccessEnv(MultiAgentEnv):
 
     def __init__(self, env_config: Mapping[str, Any]) -> None:
         super().__init__()  # type: ignore[no-untyped-call]
-        self.par_env = env = AccessEnv(scenario_of(env_config))
+        self.par_env = env = AccessEnv(scenario_of(env_config), flat=env_config.get("flat", False))
         self.possible_agents = list(env.possible_agents)
         self.observation_spaces = {a: env.observation_space(a) for a in env.possible_agents}
         self.action_spaces = {a: env.action_space(a) for a in env.possible_agents}

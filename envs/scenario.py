@@ -1,6 +1,6 @@
 """A scenario: everything that defines a network and its devices. Unknown keys are errors."""
 
-from typing import Literal, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import (
     Field,
@@ -13,6 +13,7 @@ from pydantic import (
 
 from fedslice.envs.link_settings import HandoverSettings, MeasurementSettings
 from fedslice.envs.mobility.settings import Mobility
+from fedslice.envs.parts import names_a_part
 from fedslice.envs.radio.settings import Radio
 from fedslice.envs.sections import File, PositiveRange, Range, Section, Share
 from fedslice.envs.sites.settings import Sites
@@ -33,6 +34,7 @@ class Service(Section):
 
 
 class Traffic(Section):
+    model: Annotated[str, names_a_part("redrawn")] = "redrawn"
     redraw_probability: Share = 0.02
     burst_ms: NonNegativeFloat = 5
     arriving_share: Share = 0
@@ -128,8 +130,8 @@ class Scenario(Section):
     objective: Literal["efficiency", "throughput", "served"] = "efficiency"
     served_bonus: NonNegativeFloat = 0  # added to the gain of each served device
     grant: Literal["minimum", "uniform"] = "minimum"
-    observation: Literal["full", "paper"] = "full"
-    reward: Literal["own", "shared"] = "own"
+    observation: Annotated[str, names_a_part("full", "paper")] = "full"
+    reward: Annotated[str, names_a_part("own", "shared")] = "own"
 
     @property
     def is_measured(self) -> bool:

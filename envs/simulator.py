@@ -1,12 +1,14 @@
 """The simulator: many worlds of one scenario, stepped together."""
 
+import copy
 import itertools
 from collections.abc import Iterator, Sequence
+from typing import Any, Self
 
 import numpy as np
 
 from fedslice.common.arrays import BoolArray, FloatArray, IntArray
-from fedslice.common.errors import UserError
+from fedslice.common.errors import UserError, naming_key
 from fedslice.envs.admission import Outcome, admit, settle
 from fedslice.envs.candidates import (
     NO_PAIR,
@@ -25,22 +27,30 @@ from fedslice.envs.links import RadioLinks
 from fedslice.envs.measurement import L3Filter, Measurement, Receiver
 from fedslice.envs.mobility.movement import movement_of
 from fedslice.envs.network import build_network
-from fedslice.envs.observation import Observation
+from fedslice.envs.observation import Observation, features_of
+from fedslice.envs.parts import build, checked
 from fedslice.envs.radio.models import channel_of
 from fedslice.envs.randomness import Episode
 from fedslice.envs.registration import Registrar, wait_slots_of
+from fedslice.envs.rewards import Reward
 from fedslice.envs.scenario import Scenario
 from fedslice.envs.sites.layout import lay_out
+from fedslice.envs.traffic import traffic_of
 
 __all__ = ["Observation", "Simulator"]
 
 
 class Simulator:
-    """Call `reset` with one episode for each world, then `step` until `finished`."""
+    """Call `reset` with one episode for each world, then `step` until `finished`.
+
+    It can be copied and pickled in mid-episode.
+    """
 
     observation: Observation
     truth: Conditions  # of the coming slot. It is for the records, and no policy is shown it
+    rewards: FloatArray  # from which devices learn, of the last step
     registering: tuple[IntArray, BoolArray] | None = None  # as the last step left the requests
+    _course: Iterator[tuple[Conditions, Measurement | None]] | None = None
     _registrar: Registrar | None = None
     _links: RadioLinks | None = None
 
@@ -51,6 +61,11 @@ class Simulator:
         self.candidate_count = candidate_count(self.network, scenario.candidate_stations)
         self.movement = movement_of(scenario, self.layout)
         self.channel = channel_of(scenario, self.layout)
+        self.traffic = traffic_of(scenario)
+        with naming_key("observation"):
+            features_of(scenario.observation)
+        with naming_key("reward"):
+            self._reward = build(scenario.reward, Reward)
         self._wait_slots = wait_slots_of(scenario)
         self._weights = gain_weights(scenario)
         interruption_s = scenario.handover.interruption_ms / 1000 if scenario.is_measured else 0
@@ -75,12 +90,13 @@ class Simulator:
         return ((now, receiver.measure(before)) for before, now in itertools.pairwise(slots))
 
     def _unfold(self, episodes: Sequence[Episode]) -> Iterator[Conditions]:
-        return unfold(self.scenario, self.channel, self.movement, episodes)
+        return unfold(self.scenario, self.channel, self.movement, self.traffic, episodes)
 
     def reset(self, episodes: Sequence[Episode], filter_k: float | None = None) -> Observation:
         """Start these episodes. `filter_k` takes the place of `measurement.filter_k`."""
         scenario, worlds = self.scenario, len(episodes)
-        self._course = self.course(episodes)
+        self._episodes, self._course = tuple(episodes), self.course(episodes)
+        self._reward = build(scenario.reward, Reward)
         own_k = scenario.measurement.filter_k if filter_k is None else filter_k
         self._filter = L3Filter(scenario, own_k)
         if scenario.is_measured:
@@ -128,16 +144,32 @@ class Simulator:
             outcome = outcome._replace(link_failed=links.monitor(now, last, after, asked))
         if self._registrar:
             self._registrar.served(outcome.slice)
+        self.rewards = checked(self._reward, "rewards", self._reward(seen, outcome), actions.shape)
         self._observe(after)
         return outcome
 
-    def learning_reward(self, outcome: Outcome) -> FloatArray:
-        """Return each device's own reward, or under `reward: shared` the whole network's."""
-        if self.scenario.reward == "own":
-            return outcome.reward
-        return np.repeat(outcome.reward.sum(axis=1, keepdims=True), self.scenario.devices, axis=1)
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_course": None}  # a generator cannot be pickled
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        """Share what no action changes, so that a search can branch cheaply."""
+        fixed = (
+            self.scenario,
+            self.layout,
+            self.network,
+            self.channel,
+            self.movement,
+            self.traffic,
+        )
+        twin = copy.copy(self)
+        vars(twin).update(copy.deepcopy(vars(twin), memo | {id(each): each for each in fixed}))
+        if self._course is not None:
+            self._course, twin._course = itertools.tee(self._course)
+        return twin
 
     def _observe(self, attachment: Attachment) -> None:
+        if self._course is None:  # no action changes the course, so a copy can play it again
+            self._course = itertools.islice(self.course(self._episodes), self.truth.slot + 1, None)
         self.truth, measurement = next(self._course)
         now = self._filter.believed(self.truth, measurement) if measurement else self.truth
         strongest = self.scenario.candidate_stations

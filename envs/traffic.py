@@ -1,11 +1,13 @@
 """What devices ask for, and when they are there to ask."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from functools import lru_cache
 
 import numpy as np
 
 from fedslice.common.arrays import FloatArray, IntArray
+from fedslice.envs.parts import Part, build
 from fedslice.envs.randomness import Draws, between
 from fedslice.envs.scenario import Scenario
 
@@ -27,16 +29,50 @@ def _dealt(devices: int, shares: tuple[float, ...]) -> IntArray:
     return services
 
 
-def requirements(scenario: Scenario, draws: Draws) -> Iterator[tuple[FloatArray, FloatArray]]:
-    """Yield each slot's demand in Mbit/s and delay budget in ms, both (worlds, devices)."""
-    services = device_services(scenario)
-    demand_mbps = np.array([service.demand_mbps for service in scenario.services])[services].T
-    budget_ms = np.array([service.delay_budget_ms for service in scenario.services])[services].T
-    shares = draws.uniform(2, scenario.devices)
-    while True:
-        yield between(demand_mbps, shares[:, 0]), between(budget_ms, shares[:, 1])
-        fresh = draws.uniform(3, scenario.devices)
-        shares = np.where(fresh[:, 2:] < scenario.traffic.redraw_probability, fresh[:, :2], shares)
+class TrafficModel(Part, ABC):
+    """The base of your own traffic model, for the key `traffic.model`. It needs `requirements`.
+
+    `demand_mbps` and `delay_budget_ms` hold the lowest and the highest value of each device's
+    service, shape (2, devices).
+    """
+
+    _catalogue = __name__
+
+    def set_up(self, scenario: Scenario) -> None:
+        """Prepare what holds for all episodes. An override calls this one first."""
+        self.scenario = scenario
+        services = [scenario.services[index] for index in device_services(scenario)]
+        self.demand_mbps = np.array([each.demand_mbps for each in services]).T
+        self.delay_budget_ms = np.array([each.delay_budget_ms for each in services]).T
+
+    @abstractmethod
+    def requirements(self, draws: Draws) -> Iterator[tuple[FloatArray, FloatArray]]:
+        """Yield each slot's demand in Mbit/s and delay budget in ms, forever.
+
+        Both are positive, with shape (worlds, devices). All random numbers must come from `draws`.
+        """
+
+
+class RedrawnTraffic(TrafficModel):
+    """Demand and budget are even over their ranges, and are drawn anew now and then."""
+
+    def requirements(self, draws: Draws) -> Iterator[tuple[FloatArray, FloatArray]]:
+        devices, chance = self.scenario.devices, self.scenario.traffic.redraw_probability
+        shares = draws.uniform(2, devices)
+        while True:
+            demand_mbps = between(self.demand_mbps, shares[:, 0])
+            yield demand_mbps, between(self.delay_budget_ms, shares[:, 1])
+            fresh = draws.uniform(3, devices)
+            shares = np.where(fresh[:, 2:] < chance, fresh[:, :2], shares)
+
+
+BUILT_IN = {"redrawn": RedrawnTraffic}
+
+
+def traffic_of(scenario: Scenario) -> TrafficModel:
+    traffic = build(scenario.traffic.model, TrafficModel)
+    traffic.set_up(scenario)
+    return traffic
 
 
 def stays(scenario: Scenario, draws: Draws) -> tuple[FloatArray, FloatArray]:

@@ -3,15 +3,13 @@
 import inspect
 import pkgutil
 import re
-import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass, field
 from os import PathLike
 from pathlib import Path
 
 from fedslice.common.arguments import as_path
 from fedslice.common.errors import UserError
+from fedslice.envs.parts import importing_from
 from fedslice.envs.simulator import Simulator
 from fedslice.federation.access.methods import METHODS
 from fedslice.policies.baselines.tuning import best_settings
@@ -93,7 +91,7 @@ def policy_class(name: str) -> type[Policy]:
             "such as my_module:MyPolicy"
         )
     try:
-        with _importing_from(Path.cwd()):
+        with importing_from(Path.cwd()):
             found = pkgutil.resolve_name(path)
     except (ImportError, AttributeError, ValueError) as error:
         raise UserError(f"cannot import the policy {name}: {error}") from error
@@ -113,16 +111,6 @@ def _checked(found: object, name: str) -> type[Policy]:
             f"{name} must be buildable from its grid's arguments alone: {error}"
         ) from error
     return found
-
-
-@contextmanager
-def _importing_from(folder: Path) -> Iterator[None]:
-    """An installed command, unlike `python`, does not look for modules where the user stands."""
-    sys.path.append(str(folder))
-    try:
-        yield
-    finally:
-        sys.path.remove(str(folder))
 
 
 def tune(kind: type[Policy], simulator: Simulator) -> ReadyPolicy:

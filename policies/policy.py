@@ -2,9 +2,9 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from typing import ClassVar
+from typing import ClassVar, Literal
 
-from fedslice.common.arrays import IntArray
+from fedslice.common.arrays import FloatArray, IntArray
 from fedslice.envs.simulator import Observation
 
 
@@ -16,6 +16,10 @@ class Policy(ABC):
 
     #: Values to try for the constructor's arguments. The best on validation episodes are used.
     grid: ClassVar[Mapping[str, Sequence[float]]] = {}
+
+    #: How devices come to their choices: all at once, each seeing what earlier ones left, or
+    #: through one party that knows them all. Results show it, since each is an advantage.
+    protocol: Literal["at once", "in turn", "joint"] = "at once"
 
     #: What the method has one device send and receive in a slot, learning included.
     bytes_per_slot: float = 0
@@ -41,3 +45,6 @@ class Policy(ABC):
             An index into `observation.candidates` for each device, shape (worlds, devices).
             Index 0 asks for nothing.
         """
+
+    def take_rewards(self, rewards: FloatArray) -> None:  # noqa: B027
+        """Hear what each device earned by the last `act`, shape (worlds, devices), if need be."""

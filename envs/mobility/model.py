@@ -7,20 +7,24 @@ import numpy as np
 
 from fedslice.common.arrays import FloatArray
 from fedslice.common.errors import UserError
+from fedslice.envs.parts import Part
 from fedslice.envs.randomness import Draws, between
 from fedslice.envs.scenario import Scenario
 from fedslice.envs.sites.layout import Layout
 from fedslice.envs.traffic import device_services
 
 
-class Movement(ABC):
-    """A mobility model. To add one, write a subclass and list it in `movement.py`.
+class Movement(Part, ABC):
+    """The base of your own mobility model, for the key `mobility.model`. It needs `positions`.
 
     One object serves all episodes of a scenario. Each device has a rectangle to stay in, from
     `corner_m` and of `size_m`, both (devices, 2): its hotspot, or else the whole area.
     """
 
-    def __init__(self, scenario: Scenario, layout: Layout) -> None:
+    _catalogue = "fedslice.envs.mobility.movement"
+
+    def set_up(self, scenario: Scenario, layout: Layout) -> None:
+        """Prepare what belongs to the place. An override calls this one first."""
         self.scenario = scenario
         self.layout = layout
         self.corner_m, self.size_m = _rectangles_m(scenario, layout.area_m)

@@ -4,10 +4,11 @@ from fedslice.envs.mobility.model import Movement
 from fedslice.envs.mobility.open_ground import RandomWaypoints, StandingStill, StraightLines
 from fedslice.envs.mobility.recorded import RecordedTracks
 from fedslice.envs.mobility.streets import StreetGrid
+from fedslice.envs.parts import build
 from fedslice.envs.scenario import Scenario
 from fedslice.envs.sites.layout import Layout
 
-MOVEMENTS: dict[str, type[Movement]] = {
+BUILT_IN: dict[str, type[Movement]] = {
     "straight": StraightLines,
     "waypoints": RandomWaypoints,
     "streets": StreetGrid,
@@ -16,5 +17,7 @@ MOVEMENTS: dict[str, type[Movement]] = {
 
 
 def movement_of(scenario: Scenario, layout: Layout) -> Movement:
-    model = RecordedTracks if scenario.mobility.file else MOVEMENTS[scenario.mobility.model]
-    return model(scenario, layout)
+    mobility = scenario.mobility
+    movement = RecordedTracks() if mobility.file else build(mobility.model, Movement)
+    movement.set_up(scenario, layout)
+    return movement

@@ -21,8 +21,8 @@ class RecordedTracks(Movement):
     random one.
     """
 
-    def __init__(self, scenario: Scenario, layout: Layout) -> None:
-        super().__init__(scenario, layout)
+    def set_up(self, scenario: Scenario, layout: Layout) -> None:
+        super().set_up(scenario, layout)
         mobility = scenario.mobility
         assert mobility.file
         with naming_key("mobility.file"):

@@ -1,9 +1,10 @@
 """The `mobility` section of a scenario."""
 
-from typing import Annotated, Literal, Self
+from typing import Annotated, Self
 
 from pydantic import Field, NonNegativeFloat, PositiveFloat, model_validator
 
+from fedslice.envs.parts import PART_NAME, names_a_part
 from fedslice.envs.sections import Columns, File, OneOrMore, Range, Section, Share
 
 
@@ -23,7 +24,7 @@ class TrackColumns(Columns):
 class Mobility(Section):
     """How devices move. A `file` of tracks takes the place of the model."""
 
-    model: Literal["straight", "waypoints", "streets", "still"] = "straight"
+    model: Annotated[str, names_a_part("straight", "waypoints", "streets", "still")] = "straight"
     speed_mps: Range = (1, 20)
     block_m: float = Field(100, ge=1)  # between two streets
     clearance_m: NonNegativeFloat = 0  # that devices which stand still keep from every site
@@ -38,4 +39,6 @@ class Mobility(Section):
             raise ValueError("the shares of the hotspots add up to more than 1")
         if self.hotspots and self.file:
             raise ValueError("devices that follow the tracks of a file cannot stay in hotspots")
+        if self.file and PART_NAME.fullmatch(self.model):
+            raise ValueError("give either a file of tracks or a model of your own")
         return self

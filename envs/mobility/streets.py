@@ -25,8 +25,8 @@ class StreetGrid(Movement):
     Streets run at every multiple of `block_m`. Inside, positions are counted in blocks.
     """
 
-    def __init__(self, scenario: Scenario, layout: Layout) -> None:
-        super().__init__(scenario, layout)
+    def set_up(self, scenario: Scenario, layout: Layout) -> None:
+        super().set_up(scenario, layout)
         self._block_m = scenario.mobility.block_m
         self._first = np.ceil(self.corner_m / self._block_m).astype(int)
         self._last = np.floor((self.corner_m + self.size_m) / self._block_m).astype(int)

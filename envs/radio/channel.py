@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 
 from fedslice.common.arrays import FloatArray
+from fedslice.envs.parts import Part
 from fedslice.envs.randomness import Draws
 from fedslice.envs.scenario import Scenario
 from fedslice.envs.sites.layout import Layout
@@ -14,14 +15,18 @@ from fedslice.envs.sites.layout import Layout
 LinkLoss = Callable[[FloatArray, FloatArray], FloatArray]
 
 
-class Channel(ABC):
-    """A channel model. To add one, write a subclass and list it in `models.py`.
+class Channel(Part, ABC):
+    """The base of your own channel model, for the key `radio.channel`. It needs `start`.
 
-    One object serves all episodes of a scenario. So the constructor sets up what belongs to the
-    place, and `start` what belongs to the devices of some episodes.
+    One object serves all episodes of a scenario. So `set_up` prepares what belongs to the place,
+    and `start` what belongs to the devices of some episodes.
     """
 
-    def __init__(self, scenario: Scenario, layout: Layout) -> None:
+    #: The channel of `radio.model` or `radio.file`, to which your own may add.
+    built_in: "Channel"
+
+    def set_up(self, scenario: Scenario, layout: Layout) -> None:
+        """Prepare what belongs to the place. An override calls this one first."""
         self.scenario = scenario
         self.layout = layout
 

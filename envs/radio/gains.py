@@ -31,8 +31,8 @@ class GainsFromFile(Channel):
     a variation of its own.
     """
 
-    def __init__(self, scenario: Scenario, layout: Layout) -> None:
-        super().__init__(scenario, layout)
+    def set_up(self, scenario: Scenario, layout: Layout) -> None:
+        super().set_up(scenario, layout)
         assert scenario.radio.file
         with naming_key("radio.file"):
             if scenario.sites.wrap_around:

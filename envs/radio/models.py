@@ -1,5 +1,6 @@
 """The channel models, by the names that `radio.model` takes."""
 
+from fedslice.envs.parts import build
 from fedslice.envs.radio.channel import Channel
 from fedslice.envs.radio.gains import GainsFromFile
 from fedslice.envs.radio.paper import PaperChannel
@@ -15,5 +16,12 @@ CHANNELS: dict[str, type[Channel]] = {
 
 
 def channel_of(scenario: Scenario, layout: Layout) -> Channel:
-    model = GainsFromFile if scenario.radio.file else CHANNELS[scenario.radio.model]
-    return model(scenario, layout)
+    radio = scenario.radio
+    channel = GainsFromFile() if radio.file else CHANNELS[radio.model]()
+    channel.set_up(scenario, layout)
+    if radio.channel is None:
+        return channel
+    own = build(radio.channel, Channel)
+    own.built_in = channel
+    own.set_up(scenario, layout)
+    return own

@@ -1,9 +1,10 @@
 """The `radio` section of a scenario."""
 
-from typing import Literal, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import Field, PositiveFloat, model_validator
 
+from fedslice.envs.parts import names_a_part
 from fedslice.envs.sections import Columns, File, Section, Share
 
 
@@ -11,6 +12,7 @@ class Radio(Section):
     """The transmitters and the channel. A `file` of gains takes the place of the model."""
 
     model: Literal["paper", "uma", "umi"] = "paper"
+    channel: Annotated[str, names_a_part()] | None = None  # your own, over the model or the file
     power_dbm: float = Field(47, ge=-30, le=90)
     bandwidth_mhz: PositiveFloat = 20
     noise_dbm_per_hz: float = Field(-174, ge=-220, le=-100)

@@ -39,8 +39,8 @@ class UrbanChannel(Channel):
     site's sectors. The loss passes softly from that with a line of sight to that without.
     """
 
-    def __init__(self, scenario: Scenario, layout: Layout) -> None:
-        super().__init__(scenario, layout)
+    def set_up(self, scenario: Scenario, layout: Layout) -> None:
+        super().set_up(scenario, layout)
         self._model = URBAN_MODELS[scenario.radio.model]
         heights_m = HEIGHTS_M if scenario.radio.indoor_share else HEIGHTS_M[: OUTDOORS + 1]
         self._by_distance = np.array([self._tabulate(h) for h in heights_m], dtype=np.float32)

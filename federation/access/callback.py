@@ -11,7 +11,8 @@ import numpy as np
 from ray.rllib.callbacks.callbacks import RLlibCallback
 
 from fedslice.common.arrays import FloatArray, IntArray
-from fedslice.federation.access.horizontal import MaskedSum, average_by_service, plain_sum
+from fedslice.federation.access.exchange import WeightExchange
+from fedslice.federation.access.horizontal import MaskedSum
 from fedslice.federation.access.map_pooling import pool
 from fedslice.federation.access.methods import METHODS
 from fedslice.federation.access.radio_map import Grid, RadioMap, Readings
@@ -23,11 +24,13 @@ _WATCHED_DEVICES = 3
 
 class DeviceLearner(Protocol):
     services: IntArray  # of each network's owner
+    exchange: WeightExchange
 
     def local_models(self) -> tuple[FloatArray, IntArray]:
         """Return a row of weights for each device, and the amount of data behind it."""
 
-    def adopt_models(self, weights: FloatArray) -> None: ...
+    def exchange_weights(self, round_number: int) -> None:
+        """Have the devices take their part in this round."""
 
     def local_readings(self) -> tuple[RadioMap, Grid, list[Readings]] | None:
         """Hand over the map and the readings that are not in it yet, if devices keep a map."""
@@ -53,15 +56,12 @@ class FederationCallback(RLlibCallback):
     def on_train_result(self, *, algorithm: Any, result: Any, **_: Any) -> None:
         config = algorithm.config
         method = METHODS[config.method]
-        services, (weights, counts) = _ask(
-            algorithm, lambda own: (own.services, own.local_models())
-        )
+        services, weights = _ask(algorithm, lambda own: (own.services, own.local_models()[0]))
         report = result["federation"] = _convergence(weights, services)
         if config.hyperparameters().averages_weights:
-            add = self._masked_sum if config.sealed else plain_sum
-            averaged = average_by_service(weights, services, counts, add)
-            _ask(algorithm, lambda own: own.adopt_models(averaged))
+            _ask(algorithm, lambda own: own.exchange_weights(algorithm.iteration))
             algorithm.push_weights()
+        report["weight_bytes"] = _ask(algorithm, lambda own: own.exchange.ledger.bytes)
         if _map_is_due(algorithm.iteration, config):
             report |= self._pool_readings(algorithm)
         if method.prices and algorithm.iteration % config.vertical_every == 0:
@@ -112,7 +112,9 @@ def _ask(algorithm: Any, question: Callable[[DeviceLearner], Any]) -> Any:
 
 def _convergence(weights: FloatArray, services: IntArray) -> dict[str, float]:
     """Return how far devices of one type have drifted apart, and one weight on three of them."""
-    means = average_by_service(weights, services, np.ones_like(services))
+    means = np.empty_like(weights)
+    for service in np.unique(services):
+        means[services == service] = weights[services == service].mean(axis=0, dtype=float)
     alike = weights[services == services[0]]
     watched = {f"weight_{i}": float(row[-1]) for i, row in enumerate(alike[:_WATCHED_DEVICES])}
     return {"weight_spread": float(np.sqrt(np.mean((weights - means) ** 2))), **watched}

@@ -1,8 +1,6 @@
-"""Horizontal aggregation (Liu et al., equation 8): one model for each service type."""
+"""The sums of the horizontal aggregation, in the clear or masked."""
 
 from collections.abc import Callable, Iterable
-
-import numpy as np
 
 from fedslice.common.arrays import FloatArray, IntArray
 from fedslice.federation.secure_sum import FixedPoint, Party, Words, add_words
@@ -10,7 +8,7 @@ from fedslice.federation.secure_sum import FixedPoint, Party, Words, add_words
 #: Adds up one row from each of these devices.
 Adder = Callable[[IntArray, FloatArray], FloatArray]
 
-_LARGEST_WEIGHT = 1e4  # a network past this has diverged
+LARGEST_WEIGHT = 1e4  # a network past this has diverged
 
 
 def plain_sum(devices: IntArray, rows: FloatArray) -> FloatArray:
@@ -26,7 +24,7 @@ class MaskedSum:
         self._sums = 0
 
     def __call__(self, devices: IntArray, rows: FloatArray) -> FloatArray:
-        code = FixedPoint(_LARGEST_WEIGHT, len(devices))
+        code = FixedPoint(LARGEST_WEIGHT, len(devices))
         return code.decode(self.of_words(devices, map(code.encode, rows)))
 
     def of_words(self, devices: IntArray, messages: Iterable[Words]) -> Words:
@@ -39,23 +37,3 @@ class MaskedSum:
         self._sums += 1
         pairs = zip(self._groups[devices.tobytes()], messages, strict=True)
         return add_words(own.mask(words, self._sums) for own, words in pairs)
-
-
-def average_by_service(
-    weights: FloatArray, services: IntArray, data_counts: IntArray, add: Adder = plain_sum
-) -> FloatArray:
-    """Give every device, a row of `weights`, its type's mean weighted by amounts of data.
-
-    A device that has diverged counts for nothing, and so is mended by the others. A type with no
-    data at all keeps the weights that it has.
-    """
-    sound = np.all(np.abs(weights) < _LARGEST_WEIGHT, axis=1, keepdims=True)
-    shares = sound * data_counts[:, None] / max(data_counts.max(), 1)
-    rows = np.hstack([shares, shares * np.where(sound, weights, 0)])
-    averaged = weights.copy()
-    for service in np.unique(services):
-        members = np.flatnonzero(services == service)
-        total = add(members, rows[members])
-        if total[0] > 0:
-            averaged[members] = total[1:] / total[0]
-    return averaged

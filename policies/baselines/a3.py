@@ -35,6 +35,7 @@ class EventA3(Rule):
     `trigger_ms` to the nearest slot.
     """
 
+    protocol = "in turn"
     grid: ClassVar[Mapping[str, Sequence[float]]] = {
         "hysteresis_db": (0, 2, 4, 6, 9, 12, 16, 22),
         "trigger_slots": (0, 1, 2),

@@ -18,6 +18,8 @@ class MostFreeBandwidth(Policy):
     order is the same in every slot, which spares them handoffs.
     """
 
+    protocol = "in turn"
+
     def act(self, observation: Observation) -> IntArray:
         return _choose_in_turn(observation.network, observation.candidates)
 

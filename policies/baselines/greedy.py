@@ -27,6 +27,7 @@ class JointGreedy(Rule):
         "filter_k": FILTER_KS,
     }
     starting_points = ({"cost_share": 0.4, "margin_db": 0, "filter_k": 4},)
+    protocol = "joint"
     bytes_per_slot: float = REPORT_BYTES
 
     def __init__(

@@ -20,6 +20,8 @@ _SOLVER_TOLERANCE = 1e-6  # HiGHS may overstep a capacity by this much, and admi
 class SlotOptimum(Policy):
     """Maximises the slot's gain less handoff costs under (3.1) to (3.7), blind to later slots."""
 
+    protocol = "joint"
+
     def __init__(self, gap: float = 0.002) -> None:
         self._gap = gap
 

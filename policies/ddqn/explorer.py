@@ -110,7 +110,7 @@ class Explorer:
             following = policy.view(simulator.observation)
             values = policy.values(*following)  # once, for the target and for the next choice
             self._coming = self._explore(following.seen, values, noise)
-            reward = simulator.learning_reward(outcome) - self._prices() * outcome.bandwidth_mhz
+            reward = simulator.rewards - self._prices() * outcome.bandwidth_mhz
             rows = pack(
                 _pick(view.features, actions[..., None])[:, :, 0],
                 reward - self._hyperparameters.gamma * self._baseline(following.seen),

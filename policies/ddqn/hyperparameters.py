@@ -1,11 +1,12 @@
 """The settings of a training run."""
 
 from collections.abc import Mapping
-from typing import Any, Literal
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, NonNegativeFloat, PositiveInt, ValidationError
+from pydantic import Field, NonNegativeFloat, PositiveInt, ValidationError, model_validator
 
 from fedslice.common.errors import UserError, describe_invalid
+from fedslice.envs.parts import names_a_part
 from fedslice.envs.scenario import Scenario
 from fedslice.envs.sections import Section, Share
 from fedslice.federation.access.methods import METHODS, MethodName
@@ -34,8 +35,29 @@ class Hyperparameters(Section):
     map_every_slots: PositiveInt = 250
     margin_db: float = Field(0, ge=-10, le=10)
     sealed: bool = False
+    network: Annotated[str, names_a_part("mlp")] = "mlp"
+    aggregation: Annotated[str, names_a_part("mean")] = "mean"
+    participation: float = Field(1, gt=0, le=1)  # the share of devices that send in a round
+    staleness: int = Field(0, ge=0, le=1000)  # the most rounds that an update arrives late
+    weight_bits: int = Field(32, ge=1, le=32)
     rollout_fragment_length: int = Field(10, ge=1, le=1000)
     num_envs_per_env_runner: int = Field(2, ge=1, le=256)
+
+    @model_validator(mode="after")
+    def _the_exchange_can_happen(self) -> Self:
+        for name in self.changes_to_the_exchange():
+            if not self.averages_weights:
+                raise ValueError(f"{name} has no effect where devices share no weights")
+            if self.sealed:
+                raise ValueError(f"{name} must keep its default when sealed, for masks to cancel")
+        return self
+
+    def changes_to_the_exchange(self) -> list[str]:
+        """Return the settings by which a round differs from the paper's mean over all devices."""
+        names = ("aggregation", "participation", "staleness", "weight_bits")
+        return [
+            name for name in names if getattr(self, name) != type(self).model_fields[name].default
+        ]
 
     @property
     def averages_weights(self) -> bool:
@@ -48,7 +70,7 @@ class Hyperparameters(Section):
 
     def forecasts(self, scenario: Scenario) -> bool:
         """Return whether devices that train in this scenario build a radio map and read it."""
-        return self.radio_map and scenario.is_measured and scenario.observation == "full"
+        return self.radio_map and scenario.is_measured and scenario.observation != "paper"
 
     def decayed(self, slot: int, final_share: float) -> float:
         """Return a factor that falls in a line from 1 to `final_share`, and stays there."""

@@ -6,12 +6,13 @@ import numpy as np
 
 from fedslice.common.arrays import FloatArray, IntArray
 from fedslice.envs.simulator import Observation
+from fedslice.envs.turns import take_turns
+from fedslice.federation.access.exchange import Ledger
 from fedslice.federation.access.map_pooling import map_bytes_per_slot
 from fedslice.federation.access.methods import METHODS
 from fedslice.federation.access.outlook import MapReader, steady_outlook
 from fedslice.federation.access.third_party import ThirdParty, joint_actions
 from fedslice.federation.access.vertical import REPORT_BYTES
-from fedslice.policies.ddqn.alone import choose_alone
 from fedslice.policies.ddqn.hyperparameters import Hyperparameters
 from fedslice.policies.ddqn.networks import QNetworks
 from fedslice.policies.ddqn.replay import row_length
@@ -37,20 +38,26 @@ class LearnedPolicy(Policy):
         observes: str,
         third_party: ThirdParty | None = None,
         map_reader: MapReader | None = None,
+        ledger: Ledger | None = None,
     ) -> None:
         self.networks, self.observes, self.map_reader = networks, observes, map_reader
         self.method, self._hyperparameters = METHODS[hyperparameters.method], hyperparameters
-        self._third_party = third_party
+        self.protocol = "joint" if self.method.joint else "in turn"
+        self._third_party, self._ledger = third_party, ledger
         self.count_costs()
 
     def count_costs(self) -> None:
         """Work out the bytes and the rounds of a slot, which grow with the radio map."""
         settings, method = self._hyperparameters, self.method
-        self.rounds_per_slot = settings.averages_weights / settings.slots_per_round
-        model_bytes = _FLOAT_BYTES * self.networks.rows().shape[1]
+        ledger = self._ledger
+        if ledger is None:  # format 1 kept none, and had every device take part in every round
+            ledger = Ledger(settings.slots_per_round)
+            ledger.charge(settings.averages_weights, self.networks.rows().shape[1])
+        device_slots = max(ledger.device_slots, 1)
+        self.rounds_per_slot = ledger.uploads / device_slots
         reports_per_slot = method.prices / settings.slots_per_round / settings.vertical_every
         self.bytes_per_slot = (
-            2 * model_bytes * self.rounds_per_slot
+            ledger.bytes / device_slots
             + REPORT_BYTES * (method.joint + reports_per_slot)
             + method.central * _FLOAT_BYTES * row_length(len(self.networks.shape.features))
         )
@@ -75,13 +82,15 @@ class LearnedPolicy(Policy):
         """Return Q for every candidate, and minus infinity for those that are not allowed."""
         return np.where(seen.candidates.allowed, self.networks.score(features), -np.inf)
 
+    def planned(self, seen: Observation) -> Observation:
+        """Return the observation with the needs by which devices choose, margin included."""
+        return seen.with_margin(self._hyperparameters.margin_db * seen.scenario.is_measured)
+
     def choose(self, seen: Observation, values: FloatArray, *, jointly: bool) -> IntArray:
-        if seen.scenario.is_measured:
-            seen = seen.with_margin(self._hyperparameters.margin_db)
+        seen = self.planned(seen)
         if jointly:
             prices = self.networks.prices(seen.scenario.devices)
             return joint_actions(
                 self._third_party or ThirdParty(seen.network), seen, values, prices
             )
-        held, order = seen.attachment.held_mhz > 0, seen.conditions.turn_order
-        return choose_alone(seen.network, seen.candidates, values, held, order)
+        return take_turns(seen, values, values)[0]

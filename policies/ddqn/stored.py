@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Literal, Self
+from typing import Annotated, Self
 
 import numpy as np
 import safetensors.numpy
@@ -17,9 +17,12 @@ from fedslice.common.arrays import IntArray
 from fedslice.common.errors import UserError
 from fedslice.common.progress import note
 from fedslice.common.storage import local_path
+from fedslice.envs.observation import features_of
+from fedslice.envs.parts import names_a_part
 from fedslice.envs.scenario import Scenario
 from fedslice.envs.sites.layout import lay_out
 from fedslice.envs.traffic import device_services
+from fedslice.federation.access.exchange import Ledger
 from fedslice.federation.access.outlook import MapReader
 from fedslice.federation.access.radio_map import Grid, RadioMap
 from fedslice.policies.checkpoints import POLICY_FORMAT
@@ -33,11 +36,12 @@ _WEIGHTS_FILE, _MAP_FILE = "policy.safetensors", "radio-map.safetensors"
 class PolicyCard(BaseModel, frozen=True, validate_by_name=True, serialize_by_alias=True):
     hyperparameters: Hyperparameters = Field(alias="recipe")
     shape: NetworkShape
-    observation: Literal["full", "paper"]
+    observation: Annotated[str, names_a_part("full", "paper")]
     services: tuple[str, ...]
     owner_services: tuple[int, ...]  # each network's, as an index into `services`
     slots_trained: int
     place: str | None = None  # a digest of the layout and the channel to which the map belongs
+    ledger: Ledger | None = None
 
 
 @dataclass(frozen=True)
@@ -82,8 +86,12 @@ class StoredPolicy:
                 stored = self._owners_of(scenario.services[service].name)
                 owners[services == service] = np.resize(stored, np.sum(services == service))
         networks, card = self.networks(owners.tolist()), self.card
+        if features_of(card.observation).names != card.shape.extra_features:
+            raise UserError(f"{card.observation} has other features than the policy was trained on")
         reader = self._map_reader(scenario, owners)
-        return LearnedPolicy(networks, card.hyperparameters, card.observation, map_reader=reader)
+        return LearnedPolicy(
+            networks, card.hyperparameters, card.observation, map_reader=reader, ledger=card.ledger
+        )
 
     def _map_reader(self, scenario: Scenario, owners: IntArray) -> MapReader | None:
         if self.radio_map is None or not scenario.is_measured:
@@ -99,14 +107,17 @@ class StoredPolicy:
 
     def networks(self, owners: list[int]) -> QNetworks:
         networks = QNetworks(replace(self.card.shape, owners=len(owners)))
-        networks.load_state_dict({name: tensor[owners] for name, tensor in self.weights.items()})
+        try:
+            networks.load_state_dict({name: each[owners] for name, each in self.weights.items()})
+        except RuntimeError as error:
+            raise UserError(
+                f"the network {self.card.shape.network} has other layers than were trained"
+            ) from error
         return networks
 
-    def module(
-        self, *, device: int | None = None, service: str | None = None
-    ) -> torch.nn.Sequential:
+    def module(self, *, device: int | None = None, service: str | None = None) -> torch.nn.Module:
         """Return a device's or a service type's Q as plain layers: features in, a value out."""
-        return self.networks([self._owner(device, service)]).sequential(0)
+        return self.networks([self._owner(device, service)]).module(0)
 
     def export(
         self, folder: Path, *, device: int | None = None, service: str | None = None
@@ -119,7 +130,7 @@ class StoredPolicy:
         if local_path(folder).exists() and (folder.is_file() or any(folder.iterdir())):
             raise UserError(f"{folder} already exists; choose another path")
         with StoredPolicy(card, networks.state_dict(), radio_map).writing(folder) as draft:
-            plain = safetensors.torch.save(networks.sequential(0).state_dict())
+            plain = safetensors.torch.save(networks.module(0).state_dict())
             (draft / "module.safetensors").write_bytes(plain)
 
     def _owner(self, device: int | None, service: str | None) -> int:
@@ -133,6 +144,10 @@ class StoredPolicy:
                 raise UserError(
                     f"this {self.card.hyperparameters.method} policy shared no weights, so it has "
                     "no model for a service type: name a device"
+                )
+            if changes := self.card.hyperparameters.changes_to_the_exchange():
+                raise UserError(
+                    f"with its {changes[0]}, devices of one type may differ: name a device"
                 )
             return self._owners_of(str(service))[0]
         if not 0 <= device < owners:

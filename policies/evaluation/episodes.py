@@ -71,6 +71,7 @@ def play(policy: Policy, simulator: Simulator, episodes: Sequence[Episode]) -> I
         actions = policy.act(seen)
         decision_s = time.perf_counter() - started
         outcome = simulator.step(actions)
+        policy.take_rewards(simulator.rewards)
         yield Step(episodes, seen, truth, outcome, decision_s, simulator.registering)
 
 

@@ -5,6 +5,7 @@ import tempfile
 import time
 from collections.abc import Callable
 from contextlib import nullcontext
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -163,6 +164,7 @@ class FDRL(Algorithm):
         return self._stored_map[1]
 
     def stored_policy(self) -> StoredPolicy:
+        self.learner.charge_outside_changes()
         networks = self.learner.stack.online
         card = PolicyCard(
             hyperparameters=self.config.hyperparameters(),
@@ -171,6 +173,7 @@ class FDRL(Algorithm):
             services=tuple(service.name for service in self.scenario.services),
             slots_trained=self.learner.slots_trained,
             owner_services=tuple(self.learner.services.tolist()),
+            ledger=replace(self.learner.exchange.ledger),
             place=self.learner.grid.place if self.learner.radio_map else None,
         )
         weights = {name: each.clone() for name, each in networks.state_dict().items()}

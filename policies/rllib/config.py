@@ -7,9 +7,13 @@ from ray.rllib.core.rl_module.rl_module import RLModuleSpec
 from ray.util import log_once
 
 from fedslice.common.errors import UserError
-from fedslice.envs.rllib import ENV_NAME
+from fedslice.envs.observation import features_of
+from fedslice.envs.parts import build
+from fedslice.envs.rllib import ENV_NAME, scenario_of
+from fedslice.federation.access.aggregation import Aggregation
 from fedslice.federation.access.callback import FederationCallback
 from fedslice.policies.ddqn.hyperparameters import Hyperparameters, make_hyperparameters
+from fedslice.policies.rllib.honoured import refuse_what_is_not_honoured
 from fedslice.policies.rllib.learner import StackedLearner
 from fedslice.policies.rllib.module import StackedQModule
 from fedslice.policies.rllib.runner import BatchedRunner
@@ -48,7 +52,7 @@ class FDRLConfig(AlgorithmConfig):
     @classmethod
     def for_run(cls, run: Run) -> Self:
         config = cls().training(**run.hyperparameters.model_dump()).debugging(seed=run.seed)
-        return config.environment(env_config={"scenario": run.scenario.model_dump(mode="json")})
+        return config.environment(env_config={"scenario": run.scenario.model_dump()})
 
     def training(self, **settings: Any) -> Self:
         for name, value in settings.items():
@@ -62,6 +66,7 @@ class FDRLConfig(AlgorithmConfig):
         # RLlib hands a few of its own settings back to `training()`, which this class does not use.
         own = {k: v for k, v in config_dict.items() if k not in _UNUSED_BY_FDRL}
         super().update_from_dict(own)
+        vars(self).update({k: v for k, v in config_dict.items() if k not in own})  # to be refused
         return self
 
     def callbacks(self, callbacks_class: Any = None, **functions: Any) -> Self:
@@ -85,9 +90,8 @@ class FDRLConfig(AlgorithmConfig):
         )
 
     def validate(self) -> None:
-        self.hyperparameters()
-        if self.num_learners:
-            raise UserError("num_learners must be 0: the devices are stacked in one local learner")
+        build(self.hyperparameters().aggregation, Aggregation)
+        refuse_what_is_not_honoured(self, FDRLConfig())
         log_once("FDRL_on_new_api_stack")  # uses up a warning about a choice that FDRL never had
         super().validate()
 
@@ -99,8 +103,10 @@ class FDRLConfig(AlgorithmConfig):
 
     @property
     def _model_config_auto_includes(self) -> dict[str, Any]:
+        observation = scenario_of(self.env_config).observation if self.env == ENV_NAME else "full"
         return {
-            "recipe": {name: getattr(self, name) for name in Hyperparameters.model_fields},
+            "recipe": self.hyperparameters().model_dump(),
+            "extra_features": features_of(observation).names,
             "seed": self.seed,
         }
 

@@ -12,11 +12,13 @@ from fedslice.common.arrays import FloatArray, IntArray
 from fedslice.envs.randomness import Purpose
 from fedslice.envs.simulator import Simulator
 from fedslice.envs.traffic import device_services
+from fedslice.federation.access.exchange import WeightExchange
 from fedslice.federation.access.map_pooling import Logbook
 from fedslice.federation.access.radio_map import Grid, RadioMap, Readings
 from fedslice.policies.ddqn.hyperparameters import Hyperparameters
 from fedslice.policies.ddqn.loss import ddqn_losses
 from fedslice.policies.ddqn.replay import Replay, pack, unpack
+from fedslice.policies.ddqn.stacked import StackedMLP
 from fedslice.policies.rllib.module import StackedQModule, widened
 
 ROWS, VALID, TILE, LOSS = "rows", "valid", "tile", "loss"  # the columns of a sampled batch
@@ -48,6 +50,10 @@ class StackedLearner(TorchLearner):
         """Learn which service type each network's owner has, and which ground there is to map."""
         shape = self.stack.online.shape
         self.services = device_services(simulator.scenario)[: shape.owners]
+        self._accounted = self.stack.online.rows()
+        self.exchange = WeightExchange(
+            self.hyperparameters, self.services, self._accounted, self.config.seed or 0
+        )
         if shape.forecasts:
             self.grid = Grid(simulator.scenario, simulator.layout)
             self.radio_map = RadioMap.empty(self.grid, shared=self.hyperparameters.shares_map)
@@ -65,6 +71,7 @@ class StackedLearner(TorchLearner):
     def update(self, *, training_data: Any, slots: int, **_: Any) -> dict[str, Any]:  # type: ignore[override]
         """Remember the new transitions, then take one step for each of the slots that they span."""
         hyperparameters, sampled = self.hyperparameters, training_data.batch[DEFAULT_MODULE_ID]
+        self.charge_outside_changes()
         self.replay.add(sampled[ROWS], sampled[VALID])
         if TILE in sampled:
             self.logbook.add(Readings(sampled[TILE], sampled[LOSS]))
@@ -88,12 +95,29 @@ class StackedLearner(TorchLearner):
             if self.slots_trained % hyperparameters.target_update_slots == 0:
                 self._reset_target()
         self.device_updates += slots * learning
+        self._accounted = self.stack.online.rows()
+        self.exchange.ledger.device_slots += slots * len(self.services)
         return {"td_loss": total_loss / (slots * max(learning, 1))}
 
     def local_models(self) -> tuple[FloatArray, IntArray]:
         return self.stack.online.rows(), self.replay.written
 
+    def exchange_weights(self, round_number: int) -> None:
+        self.charge_outside_changes()
+        weights, answered = self.exchange.run(round_number, *self.local_models())
+        self.stack.online.load_rows(weights)
+        self.stack.target.load_rows(np.where(answered[:, None], weights, self.stack.target.rows()))
+        self._accounted = weights
+
+    def charge_outside_changes(self) -> None:
+        """Charge a round at full precision to each device whose weights a user's code has set."""
+        weights = self.stack.online.rows()
+        is_changed = (weights.view(np.int32) != self._accounted.view(np.int32)).any(axis=1)
+        self.exchange.ledger.charge(int(is_changed.sum()), weights.shape[1])
+        self._accounted = weights
+
     def adopt_models(self, weights: FloatArray) -> None:
+        """Give each device a row of weights, as a callback of a user's own may."""
         self.stack.online.load_rows(weights)
         self._reset_target()
 
@@ -116,7 +140,9 @@ class StackedLearner(TorchLearner):
         state = super().get_state(components, **kwargs)
         if self._check_component("devices", components, kwargs.get("not_components")):
             state = copy.deepcopy(state)  # the optimiser's arrays are views of the live ones
+            self.charge_outside_changes()
             state["devices"] = {
+                "exchange": self.exchange.get_state(),
                 "replay": self.replay.get_state(),
                 "slots_trained": self.slots_trained,
                 "device_updates": self.device_updates,
@@ -127,12 +153,11 @@ class StackedLearner(TorchLearner):
 
     def set_state(self, state: dict[str, Any]) -> None:
         super().set_state(copy.deepcopy({k: v for k, v in state.items() if k != "devices"}))
-        first_layer = self.stack.online.layers.weights[0]
-        for name, moment in self._adam.state.get(first_layer, {}).items():
-            if moment.ndim:
-                self._adam.state[first_layer][name] = torch.as_tensor(
-                    widened(moment, self._inputs, 1)
-                )
+        if isinstance(layers := self.stack.online.layers, StackedMLP):
+            moments = self._adam.state.get(layers.weights[0], {})
+            for name, moment in moments.items():
+                if moment.ndim:
+                    moments[name] = torch.as_tensor(widened(moment, self._inputs, 1))
         if devices := state.get("devices"):
             chosen, reward, following = unpack(devices["replay"]["rows"])
             rows = pack(
@@ -142,5 +167,8 @@ class StackedLearner(TorchLearner):
             if devices.get("radio_map"):
                 self.radio_map = RadioMap.from_arrays(devices["radio_map"])
             self.logbook.pages = [Readings(*page) for page in devices.get("logbook", ())]
+            if "exchange" in devices:
+                self.exchange.set_state(devices["exchange"])
+            self._accounted = self.stack.online.rows()
             self.slots_trained = devices["slots_trained"]
             self.device_updates = devices["device_updates"]

@@ -11,6 +11,7 @@ from ray.rllib.core.rl_module.apis import InferenceOnlyAPI, TargetNetworkAPI
 from ray.rllib.core.rl_module.torch import TorchRLModule
 
 from fedslice.envs.features import FEATURES
+from fedslice.envs.observation import features_of
 from fedslice.envs.simulator import Simulator
 from fedslice.federation.access.methods import METHODS
 from fedslice.policies.ddqn.hyperparameters import Hyperparameters
@@ -23,7 +24,10 @@ def stacked_spaces(
     simulator: Simulator, hyperparameters: Hyperparameters
 ) -> tuple[spaces.Dict, spaces.MultiDiscrete]:
     """Return the agents' observation and action spaces, with a first axis over the devices."""
-    features = len(feature_names(forecasts=hyperparameters.forecasts(simulator.scenario)))
+    extra = features_of(simulator.scenario.observation).names
+    features = len(
+        feature_names(forecasts=hyperparameters.forecasts(simulator.scenario), extra=extra)
+    )
     shape = (simulator.scenario.devices, simulator.candidate_count)
     observations = spaces.Dict(
         observation=spaces.Box(-np.inf, np.inf, (*shape, features), np.float32),
@@ -45,12 +49,15 @@ class StackedQModule(TorchRLModule, TargetNetworkAPI, InferenceOnlyAPI):
         method = METHODS[hyperparameters.method]
         owners = 1 if method.central else len(actions.nvec)
         observations: Any = self.observation_space
+        extra = tuple(settings.get("extra_features", ()))
         shape = NetworkShape(
             owners,
             hyperparameters.hidden_units,
             hyperparameters.immediate_gain,
             method.pays,
-            forecasts=observations["observation"].shape[-1] > len(FEATURES),
+            forecasts=observations["observation"].shape[-1] > len(FEATURES + extra),
+            extra_features=extra,
+            network=hyperparameters.network,
         )
         self.online = QNetworks(shape, settings["seed"] or 0)
         if not self.inference_only:
@@ -77,7 +84,8 @@ class StackedQModule(TorchRLModule, TargetNetworkAPI, InferenceOnlyAPI):
 
     def set_state(self, state: dict[str, Any]) -> None:
         inputs = len(self.online.shape.features)
-        first_layers = {name for name in state if name.endswith("layers.weights.0")}
+        is_built_in = self.online.shape.network == "mlp"
+        first_layers = {name for name in state if is_built_in and name.endswith("layers.weights.0")}
         super().set_state(state | {name: widened(state[name], inputs, 1) for name in first_layers})
 
 

@@ -15,9 +15,10 @@ from ray.rllib.utils import metrics as keys
 from ray.rllib.utils.checkpoints import Checkpointable
 
 from fedslice.common.errors import UserError
+from fedslice.envs.observation import features_of
 from fedslice.envs.parallel_env import AccessEnv
 from fedslice.envs.randomness import Episode, Purpose
-from fedslice.envs.rllib import RLlibAccessEnv
+from fedslice.envs.rllib import ENV_NAME, RLlibAccessEnv
 from fedslice.envs.simulator import Simulator
 from fedslice.envs.traffic import device_services
 from fedslice.federation.access.outlook import MapReader
@@ -84,6 +85,8 @@ class BatchedRunner(EnvRunner, Checkpointable):
                 f"FDRL steps the simulator of RLlibAccessEnv directly, and would bypass whatever "
                 f"{type(getattr(env, 'par_env', env)).__name__} in {type(env).__name__} adds"
             )
+        if env.par_env.flat:
+            raise UserError("FDRL scores one candidate at a time, and takes no flat observation")
         self.simulator: Simulator = env.par_env.simulator
 
     def make_module(self) -> None:
@@ -94,6 +97,9 @@ class BatchedRunner(EnvRunner, Checkpointable):
             model_config=self.config.model_config,
             inference_only=True,
         )
+        extra = features_of(self.simulator.scenario.observation).names
+        if self.module.online.shape.extra_features != extra:
+            raise UserError(f"extra features need the environment {ENV_NAME}, by that name")
 
     def get_spaces(self) -> dict[str, Any]:
         spaces = stacked_spaces(self.simulator, self._hyperparameters)

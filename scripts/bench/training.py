@@ -15,7 +15,7 @@ from fedslice.envs.loading import load_scenario
 from fedslice.envs.rllib import ENV_NAME
 from fedslice.envs.simulator import Simulator
 from fedslice.envs.traffic import device_services
-from fedslice.federation.access.horizontal import average_by_service
+from fedslice.federation.access.exchange import WeightExchange
 from fedslice.policies.ddqn.explorer import Explorer
 from fedslice.policies.ddqn.hyperparameters import Hyperparameters
 from fedslice.policies.ddqn.loss import ddqn_losses
@@ -59,7 +59,7 @@ def _ours(method: str) -> Work:
 
 def _stock_dqn() -> Work:
     """Build RLlib's DQN with a module for each device, sized and averaged as ours are."""
-    agents, updates = [f"device_{index}" for index in range(_DEVICES)], []
+    agents, updates = [f"ue_{index}" for index in range(_DEVICES)], []
 
     def average(*, algorithm: Any, **_: Any) -> None:
         if algorithm.iteration % (_HDRL.slots_per_round // _STOCK_SLOTS_PER_TURN) == 0:
@@ -122,6 +122,7 @@ def _plain_loop() -> Work:
         Simulator(scenario), LearnedPolicy(online, hyperparameters, "full"), hyperparameters, 0, 0
     )
     replay = Replay(_DEVICES, hyperparameters.replay_capacity)
+    exchange = WeightExchange(hyperparameters, device_services(scenario), online.rows(), 0)
 
     def one_round() -> float:
         for slot in range(hyperparameters.slots_per_round):
@@ -134,9 +135,7 @@ def _plain_loop() -> Work:
             batch = replay.sample(hyperparameters.batch_size, draws)
             ddqn_losses(online, target, batch, hyperparameters.gamma).sum().backward()
             adam.step()
-        online.load_rows(
-            average_by_service(online.rows(), device_services(scenario), replay.written)
-        )
+        online.load_rows(exchange.run(0, online.rows(), replay.written)[0])
         return _DEVICES * hyperparameters.slots_per_round
 
     return one_round

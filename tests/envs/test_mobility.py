@@ -5,7 +5,7 @@ import pytest
 
 from fedslice.common.errors import UserError
 from fedslice.envs.loading import load_scenario
-from fedslice.envs.mobility.movement import MOVEMENTS, movement_of
+from fedslice.envs.mobility.movement import BUILT_IN, movement_of
 from fedslice.envs.randomness import Draws, Purpose, episodes_for
 from fedslice.envs.sites.layout import lay_out
 from fedslice.envs.traffic import device_services
@@ -35,7 +35,7 @@ def test_on_streets_devices_keep_their_speed_and_turn_at_half_the_crossings():
     assert turns / (driven_m.sum() / 100) == pytest.approx(0.5, abs=0.03)
 
 
-@pytest.mark.parametrize("model", MOVEMENTS)
+@pytest.mark.parametrize("model", BUILT_IN)
 def test_a_hotspot_holds_its_share_in_any_batch(model):
     hotspot = {"centre_m": [900, 300], "width_m": 400, "share": 0.3}
     settings = {"mobility": {"model": model, "hotspots": [hotspot]}, "slot_s": 5}

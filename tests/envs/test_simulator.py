@@ -141,7 +141,7 @@ def test_the_papers_observation_hides_channel_and_demand():
 def test_a_shared_reward_is_the_whole_networks():
     simulator = simulator_of(reward="shared")
     outcome = simulator.step(JointGreedy().act(simulator.reset(EPISODES)))
-    np.testing.assert_allclose(simulator.learning_reward(outcome)[:, 7], outcome.efficiency.sum(1))
+    np.testing.assert_allclose(simulator.rewards[:, 7], outcome.efficiency.sum(1))
 
 
 @pytest.mark.parametrize(

@@ -157,6 +157,32 @@ def test_a_users_callback_does_not_displace_the_federation():
     assert small().callbacks(Mine).build_algo().train()["mine"]
 
 
+def test_a_users_own_averaging_is_charged():
+    class Averages(RLlibCallback):
+        def on_train_result(self, *, algorithm, **_):
+            weights, _ = algorithm.learner.local_models()
+            algorithm.learner.adopt_models(np.tile(weights.mean(axis=0), (len(weights), 1)))
+
+    costs = []
+    for config in (
+        small(method="dac").callbacks(Averages),
+        small(method="hdrl"),
+        small(method="dac"),
+    ):
+        algorithm = config.build_algo()
+        algorithm.train()
+        algorithm.train()
+        policy = algorithm.stored_policy().for_scenario(algorithm.scenario)
+        costs.append((policy.bytes_per_slot, policy.rounds_per_slot))
+    by_hand = (2 * 4 * (12 * 25 + 25 + 25 + 1) / 20, 1 / 20)
+    assert costs == [by_hand, by_hand, (0, 0)]
+
+
+class CountsSteps(RLlibCallback):
+    def on_episode_step(self, **_):
+        raise AssertionError
+
+
 def test_a_wrapper_that_the_runner_would_bypass_is_refused():
     class Doubled(RLlibAccessEnv):
         pass
@@ -171,6 +197,16 @@ def test_a_wrapper_that_the_runner_would_bypass_is_refused():
     [
         (lambda config: config.training(gama=0.5), "no training setting 'gama'"),
         (lambda config: config.training(gamma=1.5), "gamma"),
+        (lambda config: config.rl_module(model_config={"use_lstm": True}), "model_config .give"),
+        (lambda config: config.env_runners(env_to_module_connector=list), "env_to_module_conn"),
+        (lambda config: config.callbacks(on_episode_end=print), "on_episode_end"),
+        (lambda config: config.callbacks(CountsSteps), "CountsSteps.on_episode_step"),
+        (lambda config: config.multi_agent(policies={"a", "b"}), "policies"),
+        (lambda config: config.learners(num_learners=1), "num_learners"),
+        (lambda config: config.reporting(min_time_s_per_iteration=9), "min_time_s_per_iteration"),
+        (lambda config: config.evaluation(evaluation_config={"explore": True}), "config.explore"),
+        (lambda config: config.update_from_dict({"gama": 0.5}), "honour gama"),
+        (lambda config: config.update_from_dict({"model": {"use_lstm": True}}), "honour model"),
         (lambda config: config.env_runners(num_env_runners=4096), "'CPU'"),
         (
             lambda config: config.env_runners(
