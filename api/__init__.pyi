@@ -36,5 +36,6 @@ from .scripts.workflows.access.training import AccessRun as AccessRun
 from .scripts.workflows.access.training import export_access as export_access
 from .scripts.workflows.access.training import train_access as train_access
 from .scripts.workflows.latency import train_latency as train_latency
+from .scripts.workflows.latency_update import update_latency as update_latency
 
 __version__: str

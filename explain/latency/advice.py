@@ -18,6 +18,7 @@ from fedslice.explain.latency.options import Options, Sizer, sizing_of, thinned
 from fedslice.explain.latency.questions import read_prices, read_values
 from fedslice.federation.latency.model import LatencyModel
 from fedslice.federation.latency.model.latency_model import require_model
+from fedslice.federation.latency.model.sizing import FULL_MEMORY
 
 _NEAR = 0.03  # of the lowest upper bound, within which a dearer setting is no nearer the SLA
 
@@ -35,6 +36,7 @@ class Advice(Displayable):
     may_bear_more: bool = False  # no higher load was measured under these limits
     prices: dict[str, float] = field(default_factory=dict)
     units: dict[str, str] = field(default_factory=dict)  # of the controls, the load and the target
+    memory_at_limit: bool | None = None  # None if the model does not know the memory in use
     binding_slice: str | None = None  # the slowest, if none was named and the slices differ
     nearest: dict[str, float] | None = None  # with no recommendation, the closest limits
 
@@ -128,8 +130,14 @@ def advise(
             f"{verdict} {chosen}. With {at_load} the upper bound is {bound}, "
             f"and {limit} holds {borne}."
         )
+    if memory_at_limit := sizer.shared.fills_memory(setting):
+        reason += (
+            f" Memory would sit at its limit: most such rows used {FULL_MEMORY:.0%} of it or more, "
+            "so a peak may get the container killed."
+        )
     return Advice(
         reason=reason + whose,
+        memory_at_limit=memory_at_limit,
         recommendation=limits,
         prediction=float(options.prediction[best]),
         upper=upper,

@@ -9,9 +9,9 @@ import yaml
 from fedslice.common import units
 from fedslice.common.errors import UserError
 from fedslice.explain.latency.advice import Advice
+from fedslice.federation.latency.model.sizing import MEMORY_WORDS
 
 _CPU_WORDS = {"cpu", "cpus", "vcpu", "vcpus", "cores"}
-_MEMORY_WORDS = {"ram", "mem", "memory"}
 _REPLICA_WORDS = {"replicas", "pods", "instances"}
 _CONTAINER = re.compile(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?")
 
@@ -78,9 +78,9 @@ def _quantity(name: str, value: float, unit: str) -> tuple[str, str]:
     words, dimension = set(units.name_words(name)), units.dimension_of(unit)
     if dimension == units.PROCESSORS or (words & _CPU_WORDS and not unit):
         return "cpu", f"{_rounded_up(value * units.unit_ratio(unit or 'CPUs', 'millicores'))}m"
-    if words & _MEMORY_WORDS and dimension == units.SIZE:
+    if words & MEMORY_WORDS and dimension == units.SIZE:
         return "memory", f"{_rounded_up(value * units.unit_ratio(unit, 'MiB'))}Mi"
-    if words & _MEMORY_WORDS:
+    if words & MEMORY_WORDS:
         raise UserError(
             f"the control '{name}' has no unit of size; train with one in the column's name, as "
             "in memory_limit_bytes"

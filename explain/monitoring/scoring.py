@@ -12,12 +12,13 @@ from fedslice.common.arrays import FloatArray
 from fedslice.common.display import Displayable
 from fedslice.common.errors import UserError
 from fedslice.common.periods import Moment
-from fedslice.common.tables import match_column
+from fedslice.common.tables import Table, match_column
 from fedslice.explain.latency import words
 from fedslice.explain.monitoring.drift import drifted
 from fedslice.explain.monitoring.outcomes import ANY_SLICE, Outcomes, Slas, outcomes_in
 from fedslice.explain.monitoring.staleness import MIN_ROWS, why_stale
 from fedslice.federation.latency.metrics.fetching import Period
+from fedslice.federation.latency.metrics.source_file import SourceFile
 from fedslice.federation.latency.model import LatencyModel
 from fedslice.federation.latency.model.latency_model import require_model
 from fedslice.federation.latency.sources import Tables, files_or_frames, sources_of
@@ -82,7 +83,7 @@ class Score(Accuracy, Displayable):
 
 def score_latency(
     model: LatencyModel,
-    tables: Tables,
+    tables: Tables | Table,
     sla: Slas = None,
     slice_name: str | None = None,
     *,
@@ -129,20 +130,33 @@ def score_latency(
 
 
 def _read(
-    model: LatencyModel, tables: Tables, slas: Slas, slice_name: str | None, period: Period
+    model: LatencyModel, tables: Tables | Table, slas: Slas, slice_name: str | None, period: Period
 ) -> Iterator[Outcomes]:
+    if isinstance(tables, Table):
+        yield from _outcomes(model, tables, None, ANY_SLICE, slas, slice_name)
+        return
     sources = sources_of(*files_or_frames(tables), period)
     for source in sources:
-        table, keys = source.read(), source.source_file
-        column = (keys and keys.slice_label) or model.schema.slice_column
-        column = match_column(column, table.columns) if column else None
-        is_named = len(sources) > 1 or isinstance(tables, Mapping)
         is_known = isinstance(source.rows, Path) and source.name in model.served_slices
-        name = slice_name or (source.name if is_named or is_known else ANY_SLICE)
-        own = keys.sla if keys and slas is None else slas
-        for outcomes in outcomes_in(model, table, column, name, own):
-            if slice_name in (None, outcomes.name):
-                yield outcomes
+        is_named = is_known or len(sources) > 1 or isinstance(tables, Mapping)
+        name = source.name if is_named else ANY_SLICE
+        yield from _outcomes(model, source.read(), source.source_file, name, slas, slice_name)
+
+
+def _outcomes(
+    model: LatencyModel,
+    table: Table,
+    keys: SourceFile | None,
+    name: str,
+    slas: Slas,
+    only: str | None,
+) -> Iterator[Outcomes]:
+    """Yield the outcomes of each slice that a table's own column names, or else those of `name`."""
+    column = (keys and keys.slice_label) or model.schema.slice_column
+    column = match_column(column, table.columns) if column else None
+    slas = keys.sla if keys and slas is None else slas
+    found = outcomes_in(model, table, column, only or name, slas)
+    return (each for each in found if only in (None, each.name))
 
 
 def score_of(model: LatencyModel, outcomes: Sequence[Outcomes]) -> Score:

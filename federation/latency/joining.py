@@ -2,15 +2,17 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from functools import partial
 
 from fedslice.common.cluster import require_resources
 from fedslice.common.errors import UserError
+from fedslice.common.periods import as_seconds
 from fedslice.common.progress import Notify, note
 from fedslice.federation.latency.data.columns import Choice, choose
 from fedslice.federation.latency.data.division import divide_file, read_slices
 from fedslice.federation.latency.data.survey import Survey, survey
-from fedslice.federation.latency.model.schema import Schema
+from fedslice.federation.latency.model.schema import TIME_COLUMN, Schema
 from fedslice.federation.latency.runtime.federation import Federation, HostedSlices
 from fedslice.federation.latency.runtime.hosts import Host, HostLostError, LocalHost
 from fedslice.federation.latency.runtime.manager import Loader, SliceManagers
@@ -19,7 +21,11 @@ from fedslice.federation.latency.sources import Data, Source
 
 @contextmanager
 def open_federation(
-    data: Data, *, notify: Notify | None = None, in_process: bool = False
+    data: Data,
+    *,
+    notify: Notify | None = None,
+    in_process: bool = False,
+    schema: Schema | None = None,
 ) -> Iterator[tuple[Federation, Schema]]:
     """Start the slices' managers, which alone open their tables, and agree on the columns.
 
@@ -31,6 +37,8 @@ def open_federation(
         Called with each sentence that the user should read. By default they are logged.
     in_process
         Host the managers in this process, and not in actors of the running Ray.
+    schema
+        The columns of a model that is to be updated, so that there is nothing to agree on.
 
     Yields
     ------
@@ -50,15 +58,17 @@ def open_federation(
         for host, _ in hosts:
             stack.callback(host.close)
         try:
-            choice = _agree_on_columns(hosts[:1] if data.divides_one_file else hosts, data)
+            surveyed = hosts[:1] if data.divides_one_file else hosts
+            choice = Choice(schema, None) if schema else _agree_on_columns(surveyed, data)
         except HostLostError as error:
             raise UserError(f"a slice manager was lost while it read its file: {error}") from error
-        loaders = _loaders([own for _, own in hosts], data, choice.schema)
+        schema = _looking_ahead(choice.schema, data)
+        loaders = _loaders([own for _, own in hosts], data, schema)
         hosted = [HostedSlices(host, load) for (host, _), load in zip(hosts, loaders, strict=True)]
         across_nodes = any(source.resource for source in sources)
         federation = Federation(hosted, across_nodes=across_nodes, notify=notify)
         _announce(choice, federation.notify)
-        yield federation, choice.schema
+        yield federation, schema
 
 
 def _start_actors(sources: Sequence[Source], data: Data) -> Sequence[tuple[Host, list[Source]]]:
@@ -84,6 +94,15 @@ def _agree_on_columns(hosts: Sequence[tuple[Host, list[Source]]], data: Data) ->
 
 def _survey_files(sources: Sequence[Source], data: Data, _: SliceManagers) -> dict[str, Survey]:
     return {source.name: survey(source.read(), data) for source in sources}
+
+
+def _looking_ahead(schema: Schema, data: Data) -> Schema:
+    if data.horizon is None:
+        return schema
+    if not (schema.time_column or data.preset):
+        raise UserError("`horizon` needs the rows' times; name their column with `time_column`")
+    schema = replace(schema, time_column=schema.time_column or TIME_COLUMN)
+    return schema.looking_ahead(as_seconds("`horizon`", data.horizon))
 
 
 def _loaders(hosted: Sequence[list[Source]], data: Data, schema: Schema) -> list[Loader]:

@@ -176,7 +176,7 @@ class Data:
         if self.slices is not None:
             check_slice_count(self.slices)
         if self.horizon is not None:
-            object.__setattr__(self, "horizon", as_seconds("`horizon`", self.horizon))
+            as_seconds("`horizon`", self.horizon)
         if len(self.files) == 1 and not (by_count or self.slice_column):
             keys = self.sources()[0].source_file if is_source_file(self.files[0]) else None
             object.__setattr__(self, "slice_column", keys and keys.slice_label)

@@ -29,6 +29,7 @@ class SliceData:
     incomplete_rows: int = 0
     seed: int = 0
     held_out: str = "random rows"  # how the validation and test rows were chosen
+    period: tuple[float, float] | None = None  # the rows' first and last Unix time
     repeats: int = 0  # how many rounds had to be run again; each changes every later draw
 
     def __post_init__(self) -> None:

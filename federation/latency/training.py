@@ -30,7 +30,7 @@ from fedslice.federation.latency.stages.calibrating import calibrate
 from fedslice.federation.latency.stages.checkpoint import Checkpoint
 from fedslice.federation.latency.stages.coverage import pair_grids, sizing_grid
 from fedslice.federation.latency.stages.errors import measure_errors
-from fedslice.federation.latency.stages.fitting import FitState, fit_rounds
+from fedslice.federation.latency.stages.fitting import VALIDATIONS, FitState, fit_rounds
 from fedslice.federation.latency.stages.levels import starting_levels, unit_warnings
 from fedslice.federation.latency.stages.risk import risk_curves
 from fedslice.federation.latency.stages.trust import trust_table
@@ -86,7 +86,7 @@ def train(
     with threadpool_limits(1, user_api="blas"):
         if settings.epsilon is not None:
             return train_privately(federation, schema, settings, checkpoint, progress)
-        return _Run(federation, schema, settings, checkpoint, progress).train()
+        return Run(federation, schema, settings, checkpoint, progress).train()
 
 
 def terms_of(settings: Settings, checkpoint: Checkpoint) -> Terms:
@@ -118,18 +118,26 @@ class _Fitted:
 
 
 @dataclass(frozen=True)
-class _Run:
+class Run:
+    """The stages of a run without differential privacy."""
+
     federation: Federation
     schema: Schema
     settings: Settings
     checkpoint: Checkpoint
     progress: StageProgress
+    validations: int = VALIDATIONS
+
+    def first_network(self, untrained: Regressor, levels: Mapping[str, float]) -> Regressor:
+        """Return the network that fitting starts from. An update has a better one."""
+        return untrained
 
     def train(self) -> LatencyModel:
         federation, settings, found = self.federation, self.settings, self._take_census()
         untrained = settings.architecture.untrained(found.features, found.target, settings.seed)
         strategy, rounds = settings.chosen_strategy, settings.fitting_rounds
-        fitted = self._fit("latency model", strategy, untrained, rounds, found.levels)
+        start = self.first_network(untrained, found.levels)
+        fitted = self._fit("latency model", strategy, start, rounds, found.levels)
         sizing, sizing_adjustments = self._train_sizing(found)
 
         grids = pair_grids(federation, found.features)
@@ -171,7 +179,7 @@ class _Run:
     def _take_census(self) -> _Census:
         federation, is_format_1 = self.federation, self.checkpoint.state.from_format_1
         counts, held_out = census.count_rows(federation)
-        _check_rows(counts, federation)
+        check_rows(counts, federation)
         features = census.feature_histograms(federation, len(self.schema.features))
         if not is_format_1:  # whose networks were laid out on the thin bins too
             features = tuple(each.without_thin_bins() for each in features)
@@ -200,7 +208,9 @@ class _Run:
         """Whatever ends the rounds, be it Ctrl-C or a lost quorum, the last whole one is saved."""
         state = start = self.checkpoint.get(name) or FitState.start(regressor, levels)
         try:
-            for state in fit_rounds(self.federation, strategy, regressor, rounds, start):
+            for state in fit_rounds(
+                self.federation, strategy, regressor, rounds, start, validations=self.validations
+            ):
                 self.checkpoint.record(name, state)
                 self.progress(name, state.rounds_done, rounds)
         finally:
@@ -217,11 +227,10 @@ class _Run:
         own = [found.features[column] for column in columns]
         directions = [-1] * len(schema.controls) + [1]
         untrained = SIZING_ARCHITECTURE.untrained(own, found.target, settings.seed, directions)
-        # The slices' rows hold every feature, so while it trains the network picks its own.
-        picking = replace(untrained.encoding, feature=np.take(columns, untrained.encoding.feature))
+        untrained = self.first_network(untrained, found.levels)
         strategy = settings.chosen_strategy.for_sizing()
         rounds = settings.rounds_under(strategy)
-        start = replace(untrained, encoding=picking)
+        start = reading_all_features(untrained, schema)
         fitted = self._fit("sizing model", strategy, start, rounds, found.levels)
 
         errors, _ = measure_errors(
@@ -256,7 +265,14 @@ class _Run:
         return replace(model, errors=errors, slices=slices, training=record)
 
 
-def _check_rows(counts: Mapping[str, census.RowCounts], federation: Federation) -> None:
+def reading_all_features(sizing: Regressor, schema: Schema) -> Regressor:
+    """Return a sizing network that picks its own inputs from the slices' rows of every feature."""
+    columns = [schema.feature_names.index(name) for name in schema.sizing_inputs]
+    picked = np.take(columns, sizing.encoding.feature)
+    return replace(sizing, encoding=replace(sizing.encoding, feature=picked))
+
+
+def check_rows(counts: Mapping[str, census.RowCounts], federation: Federation) -> None:
     for name, rows in counts.items():
         if rows.incomplete:
             federation.notify(

@@ -45,7 +45,7 @@ def train(
     out: Annotated[Path, typer.Option(metavar="MODEL", help="The model folder to write.")],
     files: Annotated[
         list[Path] | None,
-        typer.Argument(metavar="FILE", help="A table for each slice, or one to divide."),
+        typer.Argument(metavar="FILE", help="A table or source for each slice, or one to divide."),
     ] = None,
     preset: Annotated[
         str | None, _option("Columns", "amf: the paper's five features, in seconds.", "NAME")
@@ -60,6 +60,9 @@ def train(
     load: Annotated[str | None, _option("Columns", "The feature that users set.", "COL")] = None,
     time_column: Annotated[
         str | None, _option("Columns", "Test on each slice's latest rows.", "COL")
+    ] = None,
+    horizon: Annotated[
+        str | None, _option("Columns", "Predict this far ahead, as in 5s or 10m.", "TIME")
     ] = None,
     slice_column: Annotated[
         str | None, _option("Slices", "Divide one file by this column.", "COL")
@@ -105,6 +108,8 @@ def train(
         float | None, _option("Training", "Differential privacy for each row, at this budget.", "E")
     ] = None,
     delta: Annotated[float | None, _option("Training", "Its delta; 1e-6 by default.", "D")] = None,
+    since: latency_monitoring.Since = None,
+    until: latency_monitoring.Until = None,
     seed: Seed = 0,
     address: Address = None,
     resume: Resume = False,
@@ -129,6 +134,9 @@ def train(
                 slices=slices,
                 split=split,
                 federation_file=federation_file,
+                since=since,
+                until=until,
+                horizon=horizon,
                 strategy=strategy,
                 network=network,
                 rounds=rounds,
@@ -161,7 +169,9 @@ def predict(
     out: Annotated[Path, typer.Option(metavar="FILE.csv", help="The table with answers added.")],
     sla: Annotated[
         str | None,
-        typer.Option(metavar="X", help="Add the probability of exceeding X, as in 20 or 20ms."),
+        typer.Option(
+            metavar="X", help="Add the risk of exceeding X, as in 20ms, and the headroom."
+        ),
     ] = None,
     slice_name: explanations.SliceName = None,
     force: Force = False,
@@ -205,6 +215,7 @@ app.command()(explanations.explain)
 app.command()(explanations.advise)
 app.command()(latency_monitoring.fetch)
 app.command()(latency_monitoring.score)
+app.command()(latency_monitoring.update)
 app.command()(latency_monitoring.template)
 
 

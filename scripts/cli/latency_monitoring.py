@@ -1,13 +1,25 @@
-"""`fedslice latency fetch`, `score` and `template`: a model in daily use."""
+"""`fedslice latency fetch`, `score`, `update` and `template`: a model in daily use."""
 
+import sys
+from contextlib import redirect_stdout
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
+from fedslice.common.errors import UserError
 from fedslice.scripts.cli.explanations import SYNTHETIC, Model, SliceName
-from fedslice.scripts.cli.latency_output import figure, in_unit
-from fedslice.scripts.cli.terminal import AsJson, Force, print_json, print_table, results
+from fedslice.scripts.cli.latency_output import figure, in_unit, print_run, run_as_json, stage_bars
+from fedslice.scripts.cli.terminal import (
+    Address,
+    AsJson,
+    Force,
+    Seed,
+    print_json,
+    print_table,
+    results,
+)
 
 if TYPE_CHECKING:
     from fedslice.explain.monitoring.scoring import Accuracy
@@ -88,6 +100,71 @@ def _cells(own: "Accuracy", with_sla: bool) -> list[str]:
         *("-" if share is None else f"{share:.0%}" for share in shares),
         {True: "yes", False: "no", None: "unknown"}[own.stale],
     ]
+
+
+def update(
+    model: Model,
+    out: Annotated[Path, typer.Option(metavar="NEW", help="The model folder to write.")],
+    files: Annotated[
+        list[Path] | None, typer.Argument(metavar="FILE...", help="New rows: tables or sources.")
+    ] = None,
+    federation_file: Annotated[
+        Path | None,
+        typer.Option("--federation", metavar="FILE", help="A YAML list of slices on their nodes."),
+    ] = None,
+    slice_name: Annotated[
+        str | None, typer.Option("--slice", metavar="NAME", help="The one FILE is this slice's.")
+    ] = None,
+    drop: Annotated[
+        list[str] | None, typer.Option(metavar="NAME", help="Remove this slice. Repeatable.")
+    ] = None,
+    since: Since = None,
+    until: Until = None,
+    rounds: Annotated[
+        int | None, typer.Option(metavar="N", help="By default a fifth of a training's.")
+    ] = None,
+    quorum: Annotated[
+        int | None, typer.Option(metavar="N", help="Stop below so many slices.")
+    ] = None,
+    allow_few_slices: Annotated[
+        bool, typer.Option("--allow-few-slices", help="Accept fewer than three across nodes.")
+    ] = False,
+    seed: Seed = 0,
+    address: Address = None,
+    force: Force = False,
+    as_json: AsJson = False,
+) -> None:
+    """Train a model on from its weights, calibrate it anew, and admit new slices."""
+    from fedslice.federation.latency.model import load_model
+    from fedslice.scripts.workflows.latency_update import update_latency
+
+    old, files = load_model(model), files or []
+    if slice_name and len(files) != 1:
+        raise UserError("--slice names the slice of one FILE")
+    # Ray reports a dead worker on standard output, which belongs to the result.
+    with redirect_stdout(sys.stderr), stage_bars() as progress:
+        new = update_latency(
+            old,
+            {slice_name: files[0]} if slice_name else files,
+            federation_file=federation_file,
+            since=since,
+            until=until,
+            drop=drop or (),
+            rounds=rounds,
+            seed=seed,
+            quorum=quorum,
+            allow_few_slices=allow_few_slices,
+            out=out,
+            force=force,
+            address=address,
+            progress=progress,
+        )
+    if new.regressor is old.regressor:  # only the slices' parts were fitted
+        new = replace(new, training=replace(new.training, rounds=0))
+    if as_json:
+        print_json(run_as_json(new, out))
+    else:
+        print_run(new, out)
 
 
 def template(

@@ -42,6 +42,13 @@ def print_run(model: "LatencyModel", out: Path) -> None:
         f"All slices: MAE {figure(errors.mae)}, RMSE {figure(errors.rmse)}, "
         f"R2 {figure(errors.r2)}; intervals hold {errors.coverage:.0%} of {errors.rows:,} rows."
     )
+    if errors.mae_same_as_now is not None:
+        results.print(
+            f'That is {model.schema.horizon_s:g} s ahead, where "same as now" has an MAE of '
+            f"{figure(errors.mae_same_as_now)}."
+        )
+    if training.period:
+        results.print(f"The rows are from {' to '.join(training.period)}.")
     if training.epsilon is not None:
         results.print(f"Privacy spent: epsilon {training.epsilon:.3g}, delta {training.delta:g}.")
     if effort := model.effort:
@@ -77,6 +84,10 @@ def run_as_json(model: "LatencyModel", out: Path) -> dict[str, object]:
         "secure": training.secure,
         "rounds": training.rounds,
         "held_out": training.held_out,
+        "trained_at": training.trained_at,
+        "period": training.period,
+        "updates": training.updates,
+        "horizon_seconds": model.schema.horizon_s,
         **spent,
         **(asdict(model.effort) if model.effort else {}),
         **_error_keys(model.errors),
@@ -93,7 +104,7 @@ def _slice_as_json(part: "SlicePart") -> dict[str, object]:
 
 
 def _error_keys(errors: "Errors | None") -> dict[str, object]:
-    keys = ("mae", "rmse", "r2", "coverage", "mae_constant")
+    keys = ("mae", "rmse", "r2", "coverage", "mae_constant", "mae_same_as_now")
     figures: dict[str, object] = {key: getattr(errors, key, None) for key in keys}
     return figures | {"test_rows": errors.rows if errors else 0}
 

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -13,14 +13,19 @@ from fedslice.common.arguments import as_path
 from fedslice.common.cluster import start_ray
 from fedslice.common.errors import UserError
 from fedslice.common.folders import claim_folder
+from fedslice.common.periods import Duration, Moment
 from fedslice.common.progress import Notify, StageProgress
 from fedslice.explain.latency.summaries import summarise
 from fedslice.federation.latency.joining import open_federation
+from fedslice.federation.latency.metrics.fetching import Period
 from fedslice.federation.latency.model import LatencyModel, folder
 from fedslice.federation.latency.model.records import Effort
+from fedslice.federation.latency.model.schema import Schema
+from fedslice.federation.latency.runtime.federation import Federation
 from fedslice.federation.latency.settings import Settings
 from fedslice.federation.latency.sources import Data, Split, Tables, files_or_frames
 from fedslice.federation.latency.stages.checkpoint import CHECKPOINT_FORMAT, Checkpoint
+from fedslice.federation.latency.stages.describing import describe
 from fedslice.federation.latency.strategies import Strategy
 from fedslice.federation.latency.training import terms_of, train
 
@@ -38,6 +43,9 @@ def train_latency(
     slices: int | None = None,
     split: Split | None = None,
     federation_file: str | Path | None = None,
+    since: Moment | None = None,
+    until: Moment | None = None,
+    horizon: Duration | None = None,
     strategy: str | Strategy = "summed",
     network: str = "quantile",
     rounds: int | None = None,
@@ -83,6 +91,10 @@ def train_latency(
         Simulate so many slices: at random (`iid`), by the controls (`profile`) or by `load`.
     federation_file
         In place of `tables`, a YAML list of slices, each pinned to the node that has its file.
+    since, until
+        The period to read from the tables that are sources: YAML files, as for `fetch_latency`.
+    horizon
+        Predict the target this far ahead, as in `5s` or `10m`, from each row and recent history.
     strategy
         `summed`, `fedavg`, `fedprox`, `median`, `trimmed-mean`, or an object such as
         `FedProx(mu=0.1)`.
@@ -148,6 +160,8 @@ def train_latency(
         slices=slices,
         split=split,
         time_column=time_column,
+        period=Period(since, until),
+        horizon=horizon,
     )
     settings = Settings(
         strategy=strategy,
@@ -170,18 +184,12 @@ def train_latency(
     with ExitStack() as stack:
         out = None if out is None else as_path("out", out)
         checkpoint = stack.enter_context(_claimed(out, resume, force)) if out else Checkpoint()
-        # A mistyped path is refused here, before Ray takes seconds to start.
-        at_hand = all(source.is_at_hand for source in data.sources())
-        in_process = at_hand and address is None
-        if not in_process:
-            start_ray(address)
-        federation, schema = stack.enter_context(
-            open_federation(data, notify=notify, in_process=in_process)
-        )
+        federation, schema = stack.enter_context(federated(data, address, notify))
         federation.agree_to(terms_of(settings, checkpoint))
         federation.load()
         started = time.perf_counter()
         model = train(federation, schema, settings, checkpoint=checkpoint, progress=progress)
+        model = describe(model, federation)
         trained = time.perf_counter()
         if summaries:
             advance = partial(progress, "summaries at the slices") if progress else None
@@ -193,10 +201,23 @@ def train_latency(
     return model
 
 
+def federated(
+    data: Data, address: str | None, notify: Notify | None, schema: Schema | None = None
+) -> AbstractContextManager[tuple[Federation, Schema]]:
+    """Open the federation: on Ray, unless this process holds or fetches every row anyway."""
+    # A mistyped path is refused here, before Ray takes seconds to start.
+    in_process = all(source.is_at_hand for source in data.sources()) and address is None
+    if not in_process:
+        start_ray(address)
+    return open_federation(data, notify=notify, in_process=in_process, schema=schema)
+
+
 def _check_public_columns(data: Data) -> None:
     """Whatever is chosen by looking at the rows would lie outside the privacy budget."""
     if not (data.features or data.preset):
         raise UserError("`epsilon` needs the columns named, by `features` or a `preset`")
+    if data.horizon is not None:
+        raise UserError("`epsilon` covers single rows, and with a `horizon` each is used in many")
     if data.time_column:
         raise UserError("`epsilon` holds out random rows, so it cannot take a `time_column`")
 

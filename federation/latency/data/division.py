@@ -1,11 +1,13 @@
 """From tables to slices, each with its training, validation and test rows."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 
 import numpy as np
 
 from fedslice.common.arrays import BoolArray, IntArray
 from fedslice.common.errors import UserError
+from fedslice.common.periods import are_unix_times, duration_text
 from fedslice.common.tables import Table
 from fedslice.federation.latency.data import holdout
 from fedslice.federation.latency.model.rows import Rows
@@ -47,7 +49,12 @@ def divide_file(
 class _File:
     def __init__(self, table: Table, data: Data, schema: Schema, division: Division) -> None:
         self.table, self._division = table, division
-        self.rows = Rows(schema.feature_array(table), schema.target.read(table))
+        self.rows = Rows(schema.feature_array(table), schema.outcomes(table))
+        if schema.horizon_s and np.isnan(self.rows.target).all():
+            raise UserError(
+                f"{table.source}: no row has a target {duration_text(schema.horizon_s)} after it; "
+                "`horizon` must be a multiple of the rows' step, and shorter than their period"
+            )
         columns = dict(zip(schema.feature_names, self.rows.features.T, strict=True))
         columns[schema.target.name] = self.rows.target
 
@@ -55,6 +62,10 @@ class _File:
         if schema.time_column and (data.time_column or division.method == "secret"):
             self._times = columns[schema.time_column] = table.times(schema.time_column)
             self._held_out = holdout.LATEST_ROWS if data.time_column else holdout.STRETCHES
+
+        self._seconds = np.full(len(table), np.nan)
+        with suppress(UserError):  # only the record of the period needs them
+            self._seconds = schema.seconds(table)
 
         self.complete: BoolArray = np.ones(len(table), bool)
         for name, values in columns.items():
@@ -77,7 +88,10 @@ class _File:
             own[:] = holdout.TRAINING
         training, validation, test = (self.rows.take(usable[own == p]) for p in holdout.PARTS)
         incomplete, seed = len(positions) - len(usable), self._division.seed
-        return SliceData(name, training, validation, test, incomplete, seed, self._held_out)
+        seconds, period = self._seconds[usable], None
+        if are_unix_times(seconds):
+            period = float(np.nanmin(seconds)), float(np.nanmax(seconds))
+        return SliceData(name, training, validation, test, incomplete, seed, self._held_out, period)
 
 
 def _groups_by_name(table: Table, column: str) -> dict[str, IntArray]:

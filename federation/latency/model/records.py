@@ -25,6 +25,11 @@ class Errors:
     def no_better_than_constant(self) -> bool:
         return bool(self.mae_constant and self.mae > _NOTABLY_BETTER * self.mae_constant)
 
+    @property
+    def no_better_than_now(self) -> bool:
+        naive = self.mae_same_as_now
+        return naive is not None and self.mae > _NOTABLY_BETTER * naive
+
 
 @dataclass(frozen=True)
 class SliceTrust:

@@ -20,6 +20,7 @@ LARGEST_VALUE = 1e18
 UNKNOWN_CATEGORY = -1
 TIME_COLUMN = "time"  # of a fetched table, and of any other that the model knows no time column of
 
+_REPEATED_TIMES = 0.25  # of the rows; two series in one table have half
 _BYTES_FROM_MIB = 2**24  # no limit is 16 TiB, so so large a number of MiB counts bytes
 
 
@@ -204,14 +205,17 @@ class Schema:
         target = self.target.read(table)
         if not self.horizon_s:
             return target
-        ahead = self.rows_ahead(table)
+        times, slices = self.seconds(table), self._slice_codes(table)
+        if (
+            pd.MultiIndex.from_arrays([times, slices]).dropna().duplicated().mean()
+            > _REPEATED_TIMES
+        ):
+            raise UserError(
+                f"{table.source}: many rows have the same time, so it is not clear which follows "
+                "which; name the column that tells their slices apart, or give finer times"
+            )
+        ahead = horizon.rows_ahead(times, slices, self.horizon_s)
         return np.where(ahead == horizon.NO_ROW, np.nan, target[ahead])
-
-    def rows_ahead(self, table: Table) -> IntArray:
-        """Return the position of the row that holds each row's outcome, or `horizon.NO_ROW`."""
-        if not self.horizon_s:
-            return np.arange(len(table))
-        return horizon.rows_ahead(self.seconds(table), self._slice_codes(table), self.horizon_s)
 
     def seconds(self, table: Table) -> FloatArray:
         """Return each row's time, or raise `UserError` if the table has none."""

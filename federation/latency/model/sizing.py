@@ -8,9 +8,20 @@ from dataclasses import dataclass, replace
 
 from fedslice.common.arrays import BoolArray, FloatArray
 from fedslice.federation.latency.model.archive import StoredArray
-from fedslice.federation.latency.model.occupancy import OccupancyGrid
+from fedslice.federation.latency.model.occupancy import OccupancyGrid, cells_of
 from fedslice.federation.latency.model.records import Errors
 from fedslice.federation.latency.model.regressor import Adjustment, Interval, Regressor
+
+MEMORY_WORDS = {"ram", "mem", "memory"}  # in the name of a column
+FULL_MEMORY = 0.9  # of the limit
+
+
+@dataclass(frozen=True)
+class MemoryUse:
+    """In which of the grid's cells, by this control and by load, most rows had full memory."""
+
+    control: str
+    is_full: StoredArray
 
 
 @dataclass(frozen=True)
@@ -26,6 +37,7 @@ class SizingModel:
     grid: OccupancyGrid
     settings: tuple[StoredArray, ...]
     errors: Errors
+    memory: MemoryUse | None = None  # if memory has a limit, and its use was measured
 
     def adjusted(self, adjustment: Adjustment) -> "SizingModel":
         """Return the sizing model of the slice that has this adjustment."""
@@ -37,6 +49,15 @@ class SizingModel:
     def interval(self, points: FloatArray) -> Interval:
         """Return the network's own quantiles. Calibrating them would cost their monotonicity."""
         return self.regressor.interval(points)
+
+    def fills_memory(self, point: FloatArray) -> bool | None:
+        """Return whether memory was mostly at its limit near one point, if that is known."""
+        if self.memory is None:
+            return None
+        cells = cells_of(self.grid.edges, point[None])
+        return bool(
+            self.memory.is_full[cells[self.inputs.index(self.memory.control)], cells[-1]][0]
+        )
 
     def covers(self, points: FloatArray) -> BoolArray:
         """Return whether something like each point was measured."""

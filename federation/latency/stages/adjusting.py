@@ -27,6 +27,12 @@ def fit_adjustments(
 ) -> dict[str, Adjustment]:
     if len(federation.names) == 1:
         return {name: Adjustment(levels.get(name, 1.0)) for name in federation.names}
+    return adjust_each(federation, regressor, levels)
+
+
+def adjust_each(
+    federation: Federation, regressor: Regressor, levels: Mapping[str, float]
+) -> dict[str, Adjustment]:
     return federation.run_each(lambda name: partial(_adjust, regressor, levels.get(name, 1.0))).open
 
 

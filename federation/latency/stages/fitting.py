@@ -19,7 +19,7 @@ from fedslice.federation.latency.strategies.base import SUM_LIMIT, Round, Strate
 from fedslice.federation.latency.strategies.optimiser import AdamState
 from fedslice.federation.latency.tasks import Reply, SliceData, Task
 
-_VALIDATIONS = 40
+VALIDATIONS = 40
 
 
 @dataclass(frozen=True)
@@ -42,7 +42,7 @@ class FitState:
 
     def after(self, adam: AdamState, rounds: int) -> "FitState":
         """Return the state after one more of so many rounds, which ended with `adam`."""
-        newest_share = min(1.0, 2 * _VALIDATIONS / rounds)
+        newest_share = min(1.0, 2 * VALIDATIONS / rounds)
         average = (1 - newest_share) * self.average_weights + newest_share * adam.weights
         return replace(self, adam=adam, average_weights=average, rounds_done=self.rounds_done + 1)
 
@@ -54,6 +54,7 @@ def fit_rounds(
     rounds: int,
     state: FitState,
     slices: int | None = None,
+    validations: int = VALIDATIONS,
 ) -> Iterator[FitState]:
     """Yield the state after each of the rounds that remain.
 
@@ -69,7 +70,7 @@ def fit_rounds(
         state = state.after(adam, rounds)
         if not state.updates_seen and any(told is not None for told in result.open.values()):
             state = replace(state, updates_seen=True)
-        if (rounds - state.rounds_done) % max(1, rounds // _VALIDATIONS) == 0:
+        if (rounds - state.rounds_done) % max(1, rounds // validations) == 0:
             average = regressor.with_weights(state.average_weights)
             state = _validated(federation, average, state, state.rounds_done / rounds)
         yield state
