@@ -15,7 +15,7 @@ _MOVER_NAMES = ("device", "deviceid", "vehicle", "vehicleid", "userid")
 
 # The seconds in a tick of Unix time, by the digits that it has from 1973 until 2286.
 _TICK_S_BY_DIGITS = {12: 1e-3, 13: 1e-3, 15: 1e-6, 16: 1e-6, 18: 1e-9, 19: 1e-9}
-_MOST_DIGITS_OF_SECONDS = 11
+_MAX_DIGITS_OF_SECONDS = 11
 _SPREADSHEET_DAYS, _SHORTEST_STEP_S = (20_000, 80_000), 0.01  # the years 1954 to 2119
 
 
@@ -35,7 +35,7 @@ def read_seconds(table: Table, named: str | None) -> FloatArray:
     is_day_number = _SPREADSHEET_DAYS[0] < times.min() < times.max() < _SPREADSHEET_DAYS[1] and (
         np.median(np.diff(np.unique(times))) < _SHORTEST_STEP_S
     )
-    if is_day_number or (digits > _MOST_DIGITS_OF_SECONDS and digits not in _TICK_S_BY_DIGITS):
+    if is_day_number or (digits > _MAX_DIGITS_OF_SECONDS and digits not in _TICK_S_BY_DIGITS):
         problem = "looks like a spreadsheet's day number" if is_day_number else "is no Unix time"
         raise table.mistake(0, column, f"{problem}; save the times in the form 2024-03-31 14:05:09")
     return times * _TICK_S_BY_DIGITS.get(digits, 1e-3 if name_key(column).endswith("ms") else 1)

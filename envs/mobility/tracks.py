@@ -23,7 +23,7 @@ MAX_POINTS = 20_000_000  # after resampling
 
 _SUFFIXES = (".csv", ".tsv", ".txt", ".parquet", ".xlsx", ".xml", ".gpx", ".geojson")
 _NEAR_M, _BORDER_M = 5000, 200  # beyond the area
-_MOST_OUTSIDE = 0.1  # of the points, before the user is told
+_MAX_SHARE_OUTSIDE = 0.1  # of the points, before the user is told
 _FASTEST_MPS, _LONGEST_GLITCH_M = 350, 1000
 _TELEPORT_MPS, _FASTEST_U_TURN_MPS = 100, 50
 
@@ -123,7 +123,7 @@ def _check_place(path: Path, points_m: FloatArray, area_m: FloatArray) -> None:
         raise UserError(
             f"{path} comes nowhere near the sites; are its coordinates swapped, or on another map?"
         )
-    if (outside := (beyond_m > _BORDER_M).mean()) > _MOST_OUTSIDE:
+    if (outside := (beyond_m > _BORDER_M).mean()) > _MAX_SHARE_OUTSIDE:
         east_m, north_m = points_m.max(axis=0)
         note_once(
             f"{path}: the tracks spend {outside:.0%} of their time over {_BORDER_M} m outside the "

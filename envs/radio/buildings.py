@@ -13,14 +13,14 @@ from fedslice.envs.randomness import Draws
 OUTDOORS = 0  # as a floor; the ground floor is 1
 INDOOR_SHADOWING_DB = 7.0
 
-_FEWEST_FLOORS, _MOST_FLOORS = 4, 8
+_MIN_FLOORS, _MAX_FLOORS = 4, 8
 _STOREY_M = 3.0
 _DEEPEST_M = 25.0
 _INSIDE_DB_PER_M = 0.5
 _LOW_LOSS_SPREAD_DB, _HIGH_LOSS_SPREAD_DB = 4.4, 6.5
 
 #: A device's height, by its floor.
-HEIGHTS_M = DEVICE_HEIGHT_M + _STOREY_M * np.r_[0, np.arange(_MOST_FLOORS)]
+HEIGHTS_M = DEVICE_HEIGHT_M + _STOREY_M * np.r_[0, np.arange(_MAX_FLOORS)]
 
 
 class Surroundings(NamedTuple):
@@ -35,7 +35,7 @@ def draw_surroundings(radio: Radio, devices: int, draws: Draws) -> Surroundings:
     """Half the buildings are of the low-loss kind, and half of the high-loss kind."""
     inside, size, storey, kind, *depths = draws.uniform(6, devices).swapaxes(0, 1)
     indoors = inside < radio.indoor_share
-    floors = _FEWEST_FLOORS + np.floor(size * (_MOST_FLOORS - _FEWEST_FLOORS + 1))
+    floors = _MIN_FLOORS + np.floor(size * (_MAX_FLOORS - _MIN_FLOORS + 1))
     depth_m = _DEEPEST_M * np.minimum(*depths)
     low_db, high_db = wall_losses_db(radio.carrier_ghz)
     spread = draws.normal(devices)

@@ -168,3 +168,15 @@ def test_a_policys_own_error_is_not_blamed_on_the_trace(tmp_path):
     with pytest.raises(FileNotFoundError, match="my table"):
         fedslice.evaluate_access(Careless(), "paper", trace=tmp_path / "t.parquet", **SMALL)
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.slow
+def test_a_comparison_does_not_resume_on_an_edited_file_of_sites(tmp_path):
+    sites = tmp_path / "sites.csv"
+    sizes = {"seeds": 1, "episodes": 1, "overrides": {"sites.file": sites}, **SMALL}
+    compare = functools.partial(fedslice.compare_access, out=tmp_path / "c", methods="gac", **sizes)
+    sites.write_text("x,y\n0,0\n400,0\n0,400\n400,400\n")
+    compare()
+    sites.write_text("x,y\n0,0\n410,0\n0,400\n400,400\n")
+    with pytest.raises(UserError, match=r"sites\.csv is not the scenario\.sites\.file"):
+        compare(resume=True)
