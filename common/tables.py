@@ -191,7 +191,8 @@ class Table:
         frame = self.frame.drop(columns=list(self.from_index))
         if self.marks == POINTS:
             return frame
-        for name in filter(self.holds_numbers, map(self.find, names)):
+        present = filter(None, (match_column(name, self.columns) for name in names))
+        for name in filter(self.holds_numbers, present):
             cells = self.text(name)
             if (_decimal_mark(cells.unique()) or self.marks.get(",")) == ",":
                 frame[name] = cells.str.replace(".", "").str.replace(",", ".")

@@ -302,8 +302,9 @@ class LatencyModel(Displayable):
         renamed = {name: f"input_{name}" for name in added}
         while clashes := [name for name, new in renamed.items() if new in table.columns]:
             renamed |= {name: f"input_{renamed[name]}" for name in clashes}
+        numeric = (*self.schema.measured_features, self.schema.target)
         return (
-            table.with_decimal_points(each.name for each in self.schema.measured_features)
+            table.with_decimal_points(each.name for each in numeric)
             .rename(columns=renamed)
             .assign(**added)
         )

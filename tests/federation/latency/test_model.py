@@ -117,14 +117,15 @@ def test_the_trust_table_sees_how_far_slices_sit_apart(model):
 
 
 def test_predict_keeps_every_row_and_the_users_own_columns(model):
-    text = "note;N;cpu_limit;ram_limit;cpu_usage;ram_usage;upper\n"
-    text += "a;400;4;2Gi;1,3;600000000;x\nb;;4;2Gi;1,3;600000000;y\n"
+    text = "note;N;cpu_limit;ram_limit;cpu_usage;ram_usage;upper;mean\n"
+    text += "a;400;4;2Gi;1,3;600000000;x;2,5\nb;;4;2Gi;1,3;600000000;y;\n"
     answered = model.predict_table(parse_table(text.encode(), "rows.csv"), sla=1000)
     assert answered["prediction"].iloc[0] == pytest.approx(true_latency_s(4, 2048, 400), rel=0.05)
     assert answered[["note", "cpu_usage", "input_upper", "in_range"]].to_numpy().tolist() == [
         ["a", "1.3", "x", True],
         ["b", "1.3", "y", False],
     ]
+    assert answered["mean"].tolist() == ["2.5", ""]
     assert answered.iloc[1][["prediction", "lower", "upper", "violation_probability"]].isna().all()
 
 
