@@ -7,6 +7,8 @@ import pandas as pd
 import pytest
 
 from fedslice.policies.assessment import evaluate_policy, prepare_scenario
+from fedslice.policies.baselines.a3 import A3Set1
+from fedslice.policies.baselines.greedy import JointGreedy
 
 SLACK = 1e-6
 WAIT_S = [1, 1, 2, 3]
@@ -18,8 +20,8 @@ EVENTFUL = {
 }
 
 
-def audited(policy, changes, folder):
-    scenario = prepare_scenario("paper", {"devices": 90, "slots": 40, **changes})
+def audited(policy, changes, folder, preset="paper"):
+    scenario = prepare_scenario(preset, {"devices": 90, "slots": 40, **changes})
     reported = evaluate_policy(policy, scenario, 2, trace=folder / "trace.parquet").as_json()
     trace, network = pd.read_parquet(folder / "trace.parquet"), reported["network"]
     assert not trace.duplicated(["episode", "slot", "device"]).any()  # (3.6) and (3.7)
@@ -46,10 +48,11 @@ def audited(policy, changes, folder):
             kind = {(True, False): "slice", (False, True): "station", (True, True): "both"}
             cost = network["handoff_cost"].get(kind.get((former[0] != j, former[1] != k)), 0)
             last_pair[row.episode, row.device] = (j, k)
-            flow = row.demand_mbps / row.bandwidth_mhz
-            totals.update(
-                efficiency=flow - cost, handoff_cost=cost, throughput_mbps=row.demand_mbps
-            )
+            interrupted_s = 0.04 * (former[1] != k and preset != "paper")
+            delivered = row.demand_mbps * (1 - interrupted_s / scenario.slot_s)
+            assert row.delivered_mbps == pytest.approx(delivered)
+            flow = delivered / row.bandwidth_mhz
+            totals.update(efficiency=flow - cost, handoff_cost=cost, throughput_mbps=delivered)
         assert all(used <= network["core_mbps"][j] + SLACK for j, used in core.items())  # (3.1)
         assert all(
             used <= network["bandwidth_mhz"][j][k] + SLACK for (j, k), used in pool.items()
@@ -117,6 +120,85 @@ def test_the_audit_passes_with_arrivals_outages_and_registration_waits(policy, t
                 on_slice, registrations = row.slice, registrations + 1
             station = row.station
     assert registrations > 100
+
+
+def audit_link(rows):
+    """Follow one device through TR 36.839's failures, in slots of 0.5 s."""
+    connected, station, bad_slots, back_at = False, -1, 0, 0
+    for row in rows.itertuples():
+        served, asked = row.station >= 0, row.asked_station >= 0
+        assert (row.cause == "reestablishing") == (row.slot < back_at)
+        stays = connected and row.asked_station == station
+        too_weak = asked and not stays and row.sinr_db[row.asked_station] < -8
+        assert (row.cause == "handover_failed") == (connected and too_weak)
+        assert not (too_weak and row.station == row.asked_station)
+        if row.slot < back_at or (connected and too_weak):
+            assert not served
+            connected = False
+        connected = served or (connected and asked)
+        if served and row.station != station:
+            station, bad_slots = row.station, 0
+        out_of_sync = connected and row.sinr_db[station] < (-6 if bad_slots else -8)
+        bad_slots = bad_slots + 1 if out_of_sync else 0
+        assert row.link_failed == (bad_slots == 2)
+        if row.link_failed or row.cause == "handover_failed":
+            connected, bad_slots, back_at = False, 0, row.slot + 2
+
+
+@pytest.mark.parametrize(
+    ("preset", "policy", "changes"),
+    [
+        ("streets", JointGreedy(0.4), {}),
+        ("streets", A3Set1(), {"traffic": EVENTFUL["traffic"], "outages": [OUTAGE]}),
+        ("macro", A3Set1(), {"mobility.speed_mps": [15, 30]}),
+    ],
+)
+def test_on_measurements_failures_and_their_figures_add_up(preset, policy, changes, tmp_path):
+    trace, reported = audited(policy, changes, tmp_path, preset)
+    devices = trace.groupby(["episode", "device"])
+    for _, rows in devices:
+        audit_link(rows)
+
+    served = trace["station"] >= 0
+    former = (
+        trace["station"]
+        .where(served)
+        .groupby(devices.ngroup())
+        .transform(lambda stations: stations.ffill().shift())
+    )
+    events = trace.assign(
+        link_failures=trace["link_failed"],
+        handover_failures=trace["cause"] == "handover_failed",
+        drops=~served & (devices["station"].shift() >= 0),
+        handovers=served & former.notna() & (former != trace["station"]),
+        km=trace["speed_mps"] * 0.5 / 1000,
+    )
+    sums = events.groupby("episode").sum(numeric_only=True)
+    expected = (
+        sums[["link_failures", "handover_failures", "drops"]]
+        .div(40)
+        .assign(
+            handovers_per_km=sums["handovers"] / sums["km"],
+            spectral_efficiency=sums["delivered_mbps"] / sums["bandwidth_mhz"],
+            fifth_percentile_mbps=devices["delivered_mbps"]
+            .mean()
+            .groupby("episode")
+            .quantile(0.05),
+        )
+    )
+    for figure, value in expected.mean().items():
+        assert reported[figure] == pytest.approx(value)
+        assert value > 0
+    moved_m = (devices["x_m"].diff() ** 2 + devices["y_m"].diff() ** 2) ** 0.5
+    assert moved_m.dropna().tolist() == pytest.approx(
+        1000 * events["km"][moved_m.notna()].to_numpy()
+    )
+
+
+@pytest.mark.parametrize("preset", ["3gpp-uma", "3gpp-umi"])
+def test_the_audit_passes_on_the_calibration_presets(preset, tmp_path):
+    trace, _ = audited(A3Set1(), {}, tmp_path, preset)
+    assert (trace["slice"] >= 0).mean() > 0.3
 
 
 def test_slice_kpis_agree_with_the_trace(tmp_path):
