@@ -1,4 +1,4 @@
-"""How metrics and methods appear to readers."""
+"""How metrics, methods and features appear to readers."""
 
 import zlib
 
@@ -27,6 +27,29 @@ METRICS = {
     "decision_ms": "Decision time (ms per slot)",
 }
 
+LOWER_IS_BETTER = {
+    "handoff_cost",
+    "handoffs_slice",
+    "handoffs_station",
+    "handoffs_both",
+    "handovers_per_km",
+    "link_failures",
+    "handover_failures",
+    "drops",
+    "ping_pongs",
+    "bytes_sent",
+    "decision_ms",
+}
+
+#: What `observation: paper` puts in the place of these features. It leaves the others empty.
+PAPER_FEATURES = {
+    "share of the pool needed": "size of the pool",
+    "room in the pool": "free bandwidth in the pool",
+    "handoff cost": "handoff cost",
+    "is unserved": "is unserved",
+}
+_FEATURE_LABELS = {"immediate gain": "gain less handoff cost", "is unserved": "being unserved"}
+
 _COLOURS = {
     "fdrl": plots.BLUE,
     "fdrl-priced": plots.SKY,
@@ -38,6 +61,7 @@ _COLOURS = {
     "a3-floor": "#5D3A9B",
     "greedy": "#777777",
     "greedy-map": "#B2467C",
+    "ppo": "#117777",
     "milp": "#8C6D00",
 }
 
@@ -46,3 +70,7 @@ def method_colour(method: str) -> str:
     """The same in every figure. Markers and line styles tell apart those that share one."""
     spare = list(_COLOURS.values())[1:]
     return _COLOURS.get(method) or spare[zlib.crc32(method.encode()) % len(spare)]
+
+
+def feature_label(name: str) -> str:
+    return _FEATURE_LABELS.get(name, name)

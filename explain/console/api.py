@@ -1,21 +1,22 @@
 """JSON endpoints to predict, explain and advise."""
 
-from collections.abc import Mapping
 from dataclasses import asdict
 from typing import Annotated, Any, TypeVar
 
 import numpy as np
-from flask import Blueprint, request
+from flask import Blueprint, abort, request
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from fedslice.common.errors import UserError, describe_invalid
 from fedslice.common.tables import match_column
+from fedslice.explain.console.folders import LATENCY_MODEL, Library, find_entry
 from fedslice.explain.latency.advice import advise
 from fedslice.explain.latency.explainer import Explainer
 from fedslice.explain.latency.questions import read_row
 from fedslice.explain.latency.report.writing import global_explanations, shap_json, with_nulls
 from fedslice.federation.latency.model.latency_model import SlicedRows
 
+MAX_REQUEST_BYTES = 2**21
 MAX_ROWS_TO_PREDICT = 10_000
 MAX_ROWS_TO_EXPLAIN = 100
 
@@ -48,15 +49,17 @@ Asked = TypeVar("Asked", bound=Question)
 LONGEST_ERROR = 500
 
 
-def endpoints(explainers: Mapping[str, Explainer]) -> Blueprint:
+def endpoints(library: Library) -> Blueprint:
     api = Blueprint("api", __name__, url_prefix="/api")
 
     def named(name: str | None) -> Explainer:
-        if name is None and len(explainers) == 1:
-            return next(iter(explainers.values()))
-        if name is None or name not in explainers:
-            raise UserError(f"model: name one of those served ({', '.join(explainers) or 'none'})")
-        return explainers[name]
+        models = [entry for entry in library.entries() if entry.kind is LATENCY_MODEL]
+        entry = models[0] if name is None and len(models) == 1 else find_entry(models, name or "")
+        if entry is None:
+            served = ", ".join(each.name for each in models) or "none"
+            raise UserError(f"model: name one of those served ({served})")
+        explainer: Explainer = library.read(entry, lambda snapshot: snapshot.loaded)
+        return explainer
 
     def asked(kind: type[Asked]) -> tuple[Asked, Explainer]:
         try:
@@ -64,6 +67,17 @@ def endpoints(explainers: Mapping[str, Explainer]) -> Blueprint:
         except ValidationError as error:
             raise UserError(describe_invalid(error)[:LONGEST_ERROR]) from error
         return question, named(question.model)
+
+    @api.before_request
+    def limit_size() -> None:
+        # werkzeug silently cuts a chunked body off at its limit, so that is set one byte higher.
+        request.max_content_length = MAX_REQUEST_BYTES + 1
+        if len(request.get_data()) > MAX_REQUEST_BYTES:
+            abort(413)
+
+    @api.errorhandler(413)
+    def refuse_size(_: Exception) -> tuple[dict[str, str], int]:
+        return {"error": f"a request may hold at most {MAX_REQUEST_BYTES >> 20} MiB"}, 413
 
     @api.post("/predict")
     def predict() -> dict[str, Any]:

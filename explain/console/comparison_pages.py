@@ -8,15 +8,20 @@ import pandas as pd
 from fedslice.common.errors import UserError
 from fedslice.explain.access.labels import METRICS, method_colour
 from fedslice.explain.access.statistics import paired_differences, summarise
-from fedslice.explain.console.pages import Context, Fields, Page, ResultFolder
+from fedslice.explain.console.pages import Context, Fields, Page, Summary
 from fedslice.explain.latency import words
 from fedslice.explain.web import plots
 from fedslice.explain.web.plots import Figure, plain
 from fedslice.policies.experiments.comparison import Comparison, Plan, load_comparison
 
+load = load_comparison
 
-def comparison_source(name: str, folder: Path) -> ResultFolder:
-    comparison = load_comparison(folder)
+
+def describe(folder: Path, loaded: object) -> Summary:
+    return Summary("", True)
+
+
+def open_pages(comparison: Comparison) -> list[Page]:
     plan, measured = comparison.plan, comparison.results.dropna(axis="columns", how="all")
     options = {
         "metric": {metric: label for metric, label in METRICS.items() if metric in measured},
@@ -32,10 +37,9 @@ def comparison_source(name: str, folder: Path) -> ResultFolder:
         return compare(fields["metric"], int(fields["devices"]), fields["reference"])
 
     defaults = {key: next(iter(known)) for key, known in options.items()}
-    page = Page("comparison", "Comparison", "access/comparison_page.html", answer, defaults)
-    return ResultFolder(
-        name, "comparison", [page], {"plan": plan, "options": options, "words": words}
-    )
+    context = {"plan": plan, "options": options, "words": words}
+    template = "access/comparison_page.html"
+    return [Page("comparison", "Comparison", template, answer, lambda asked: defaults, context)]
 
 
 def _compare(comparison: Comparison, metric: str, devices: int, reference: str) -> Context:

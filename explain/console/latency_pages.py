@@ -1,127 +1,163 @@
 """The console's pages for a latency model."""
 
-from collections.abc import Mapping
-from functools import partial
-from urllib.parse import urlencode
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from functools import lru_cache, partial
+from pathlib import Path
 
 import numpy as np
 
-from fedslice.common.arrays import FloatArray
-from fedslice.explain.console.pages import Context, Fields, Page, ResultFolder
-from fedslice.explain.latency.advice import advise, unit_prices
-from fedslice.explain.latency.explainer import Explainer
-from fedslice.explain.latency.options import Sizer, sizing_of
-from fedslice.explain.latency.questions import read_row, read_values
-from fedslice.explain.latency.report.sections import section_context
+from fedslice.common.errors import UserError
+from fedslice.common.ownership import read_json
+from fedslice.explain.console import latency_forms as forms
+from fedslice.explain.console.health_page import health_page
+from fedslice.explain.console.latency_forms import FEATURE
+from fedslice.explain.console.pages import Context, Fields, Page, Summary
+from fedslice.explain.console.what_if_page import what_if_page
+from fedslice.explain.latency import words
+from fedslice.explain.latency.explainer import Explainer, RowExplanation
+from fedslice.explain.latency.methods.shap_values import Contributions, coalitions_per_row
+from fedslice.explain.latency.report.sections import findings_context, section_context
 from fedslice.explain.latency.report.writing import with_nulls
-from fedslice.explain.latency.words import category, feature, with_unit
-from fedslice.federation.latency.model.schema import Schema
+from fedslice.explain.latency.typical import typical_row
+from fedslice.explain.monitoring.watcher import Watcher
+from fedslice.federation.latency.model.folder import MODEL_FORMAT
+from fedslice.federation.latency.model.regressor import Adjustment
+
+_COALITIONS_FOR_A_SLICE = 10_000  # about 300 rows of five features
 
 
-def latency_source(name: str, explainer: Explainer) -> ResultFolder:
+def load(folder: Path) -> Explainer:
+    if not _holds_a_model(folder):
+        raise UserError("its training has not ended; the pages appear when it has")
+    return Explainer.load(folder)
+
+
+def describe(folder: Path, loaded: Callable[[], Explainer]) -> Summary:
+    fits = read_json(folder / "checkpoint.json").get("fits", {})
+    progress = f"{sum(fit['rounds_done'] for fit in fits.values()):,} rounds saved"
+    if not _holds_a_model(folder):
+        return Summary(progress=progress if fits else "no model yet")
+    model = loaded().model
+    slices = len(model.slices)
+    about = f"{model.schema.target.label}, {slices} slice{'s' * (slices != 1)}"
+    about += ", synthetic" * model.synthetic
+    return Summary(about, True, f"{progress}; the earlier model is shown meanwhile")
+
+
+def _holds_a_model(folder: Path) -> bool:
+    names = (MODEL_FORMAT.description_file, MODEL_FORMAT.file_list)
+    return any((folder / str(name)).exists() for name in names)
+
+
+def open_pages(explainer: Explainer, watcher: Watcher | None = None) -> list[Page]:
     model, schema = explainer.model, explainer.model.schema
-    sla = {"sla": _typed(explainer.usual_sla)}
-    example = dict(zip(schema.feature_names, explainer.example_row, strict=True))
-    pages = [
-        Page("slices", "Slices", "latency/slices_page.html", partial(_sla, explainer), sla),
+    start = {"slice": "", "sla": forms.typed(explainer.usual_sla)}
+    shared = section_context(explainer) | {
+        "category_options": {c.name: {t: t for t in c.categories} for c in schema.features},
+        "sla_label": words.with_unit("SLA", schema.target),
+        "sla_steps": forms.slider_steps(model.target_histogram.spaced(80), 2),
+    }
+
+    def context(without_a_slice: str) -> Context:
+        return shared | {"slice_options": forms.slice_options(model, without_a_slice)}
+
+    return [
+        Page(
+            "slices",
+            "Slices",
+            "latency/slices_page.html",
+            partial(_slices, explainer),
+            lambda asked: start,
+            context("all"),
+        ),
         Page(
             "prediction",
             "Prediction",
             "latency/prediction_page.html",
             partial(_prediction, explainer),
-            {**_as_fields(schema, example), "slice": "", **sla},
+            lambda asked: start | _typical_fields(explainer, asked),
+            context("a typical one"),
         ),
-        *([_what_if_page(explainer, example, sla)] if model.sizing else []),
+        what_if_page(explainer, start, context("all: the slowest")),
         Page(
             "explanations",
             "Explanations",
             "latency/explanations_page.html",
-            context={"supplied": None},
+            partial(_explanations, explainer, lru_cache(partial(_slice_shap, explainer))),
+            lambda asked: {"slice": ""},
+            context("what all share"),
         ),
+        health_page(model, watcher, start, context("all")),
     ]
-    shared = {
-        "slice_options": {"": model.default_slice or "any", **{n: n for n in model.served_slices}},
-        "category_options": {
-            c.name: {text: text for text in c.categories} for c in schema.features
-        },
-        "sla_label": with_unit("SLA", schema.target),
-        "sla_steps": _rounded(model.target_histogram.spaced(80), 2),
-    }
-    return ResultFolder(name, "latency model", pages, section_context(explainer) | shared)
 
 
-def _what_if_page(explainer: Explainer, example: Mapping[str, float], sla: Fields) -> Page:
-    sizing = sizing_of(explainer.model)
-    steps = dict(zip(sizing.inputs, (_rounded(each, 6) for each in sizing.settings), strict=True))
-    start = _as_fields(explainer.model.schema, {name: example[name] for name in sizing.inputs})
-    prices = {f"price.{name}": "" for name in sizing.inputs[:-1]}
-    return Page(
-        "what-if",
-        "What if",
-        "latency/what_if_page.html",
-        partial(_what_if, explainer),
-        {**start, "slice": "", **sla, **prices},
-        {"steps": steps, "advice_prices": unit_prices(explainer.model, {}, {})},
-    )
+def _slices(explainer: Explainer, fields: Fields) -> Context:
+    sla = forms.read_sla(explainer.model.schema, fields)
+    slice_name = forms.read_slice(explainer.model, fields) or ""
+    return {"sla": sla, "slice_name": slice_name, "numbers": {"sla": sla}}
 
 
-def _sla(explainer: Explainer, fields: Fields) -> dict[str, float]:
-    return {"sla": explainer.model.schema.target.parse(fields["sla"], "SLA")}
+def _typical_fields(explainer: Explainer, asked: Fields) -> dict[str, str]:
+    """Fill in the state around the limits and the load that the address gives."""
+    schema, given = explainer.model.schema, dict[str, float]()
+    for name in schema.sizing_inputs:
+        with suppress(KeyError, UserError):  # the answer names a mistake
+            given |= forms.read_features(schema, asked, [name])
+    row = typical_row(explainer.model, given) if given else explainer.example_row
+    return forms.feature_fields(schema, dict(zip(schema.feature_names, row, strict=True)))
 
 
 def _prediction(explainer: Explainer, fields: Fields) -> Context:
-    model, slice_name = explainer.model, fields["slice"] or None
-    row = read_row(_under("x.", fields), model.schema)
-    risk = model.violation_probability(row[None], _sla(explainer, fields)["sla"], slice_name)
-    return {"found": explainer.explain_row(row, slice_name), "risk": with_nulls(risk)[0]}
-
-
-def _what_if(explainer: Explainer, fields: Fields) -> Context:
-    model, slice_name, sla = (
-        explainer.model,
-        fields["slice"] or None,
-        _sla(explainer, fields)["sla"],
-    )
-    sizer = Sizer(model, slice_name)
-    sizing = sizer.shared
-    setting = read_values(_under("x.", fields).items(), model.schema, sizing.inputs)
-    *controls, load = sizing.inputs
-    prices = {name: text for name, text in _under("price.", fields).items() if text.strip()}
-    advice = advise(model, {load: setting[load]}, sla, prices, slice_name)
-    outcome = sizer.measured(setting)
+    model, schema = explainer.model, explainer.model.schema
+    slice_name, sla = forms.read_slice(model, fields), forms.read_sla(schema, fields)
+    values = forms.read_features(schema, fields, schema.feature_names)
+    row = np.array(list(values.values()))
+    found = explainer.explain_row(row, slice_name)
+    typical = _typical_fields(explainer, fields)
+    others = {
+        n: text for n, text in typical.items() if n[len(FEATURE) :] not in schema.sizing_inputs
+    }
+    is_made_up = bool(others) and all(fields[name] == text for name, text in others.items())
+    usually = None if is_made_up or not others else _usual_latency(explainer, values, found)
     return {
-        "sla": sla,
-        "sizer": sizer,
-        "setting": setting,
-        "outcome": outcome if len(outcome.settings) else None,
-        "capacity": advise(
-            model, {name: setting[name] for name in controls}, sla, None, slice_name
-        ),
-        "advice": advice,
-        "advised_query": urlencode(
-            {**fields, **_as_fields(model.schema, advice.recommendation or {})}
-        ),
+        "found": found,
+        "risk": with_nulls(model.violation_probability(row[None], sla, slice_name))[0],
+        "is_made_up": is_made_up,
+        "usually": usually,
+        "typical_fields": {**fields, **others},
     }
 
 
-def _under(prefix: str, fields: Fields) -> dict[str, str]:
-    """Columns have a prefix, since a user's may well be called `sla` or `slice`."""
+def _usual_latency(
+    explainer: Explainer, values: Mapping[str, float], found: RowExplanation
+) -> float | None:
+    """Return the median under a state's limits and load, if its prediction is far from that."""
+    model = explainer.model
+    if model.sizing is None:
+        return None
+    own = model.slices[found.slice_name].sizing_adjustment if found.slice_name else Adjustment()
+    setting = np.array([[values[name] for name in model.sizing.inputs]])
+    usual = model.sizing.adjusted(own).interval(setting)
+    is_usual = usual.lower[0] <= found.prediction <= usual.upper[0]
+    return None if is_usual or not model.sizing.covers(setting)[0] else float(usual.prediction[0])
+
+
+def _explanations(
+    explainer: Explainer, slice_shap: Callable[[str], Contributions], fields: Fields
+) -> Context:
+    name = forms.read_slice(explainer.model, fields) or ""
     return {
-        key.removeprefix(prefix): text for key, text in fields.items() if key.startswith(prefix)
+        **findings_context(explainer),
+        "slice_name": name,
+        "supplied": slice_shap(name) if name and explainer.model.slices_differ else None,
+        "supplied_origin": f"For {name}, on rows drawn from all slices' histograms.",
     }
 
 
-def _as_fields(schema: Schema, values: Mapping[str, float]) -> dict[str, str]:
-    fields = {}
-    for name, value in values.items():
-        column = feature(schema, name)
-        fields[f"x.{name}"] = category(value, column) if column.categories else _typed(value)
-    return fields
-
-
-def _typed(value: float) -> str:
-    return np.format_float_positional(value, 12, fractional=False, trim="-")
-
-
-def _rounded(values: FloatArray, digits: int) -> list[float]:
-    return sorted({float(f"{value:.{digits}g}") for value in values})
+def _slice_shap(explainer: Explainer, slice_name: str) -> Contributions:
+    model = explainer.model
+    count = max(_COALITIONS_FOR_A_SLICE // coalitions_per_row(len(model.histograms)), 20)
+    drawn = model.background(20 * count)
+    rows = drawn[np.argsort(~model.grids.covers(drawn), kind="stable")[:count]]
+    return explainer.contributions(rows, slice_name=slice_name)

@@ -1,80 +1,114 @@
 """The console's pages for an access-control run."""
 
+import threading
 from collections.abc import Callable
-from functools import cache, partial
+from dataclasses import dataclass
+from functools import lru_cache, partial
 from pathlib import Path
-
-import numpy as np
+from typing import TYPE_CHECKING
 
 from fedslice.common.errors import UserError
-from fedslice.envs.traffic import device_services
-from fedslice.explain.console import run_figures
-from fedslice.explain.console.pages import Context, Fields, Page, ResultFolder
-from fedslice.explain.console.playback import Playback
-from fedslice.policies.checkpoints import RUN_FILE
-from fedslice.policies.runs import Run, read_curve
+from fedslice.common.ownership import read_json
+from fedslice.envs.scenario import Scenario
+from fedslice.explain.access.events import EVENT_KINDS
+from fedslice.explain.console.curves_page import Curves, read_whole_curve
+from fedslice.explain.console.pages import Context, Fields, Page, Summary
+from fedslice.policies.checkpoints import POLICY_FILE, RUN_FILE, RUN_FORMAT, list_checkpoints
+from fedslice.policies.runs import Run
+
+if TYPE_CHECKING:
+    from fedslice.explain.console.map_page import EpisodeMap
 
 MAX_SLOTS = 2000
 MAX_DEVICE_SLOTS = 4_000_000  # the map keeps every frame that it has shown
+_OPEN_MAPS = 2  # each may hold 300 MB of steps
+
+_opening = threading.Lock()
 
 
-def run_source(name: str, folder: Path) -> ResultFolder:
-    run = Run.load(folder / RUN_FILE)
-    slots = min(run.scenario.slots, MAX_SLOTS, MAX_DEVICE_SLOTS // run.scenario.devices)
-    replay = cache(partial(Playback, folder, run.scenario))  # loads torch, so only when asked for
-    pages = [
-        Page("curves", "Curves", "access/curves_page.html", partial(_curves, run, folder)),
+@dataclass(frozen=True, eq=False)
+class SavedRun:
+    """A run as it was when its folder was last read."""
+
+    folder: Path
+    run: Run
+    checkpoint: Path | None  # the newest
+
+    @property
+    def slots_trained(self) -> int:
+        card = read_json(self.checkpoint / POLICY_FILE) if self.checkpoint else {}
+        return int(card.get("slots_trained", 0))
+
+    @property
+    def slots_shown(self) -> int:
+        scenario = self.run.scenario
+        return min(scenario.slots, MAX_SLOTS, MAX_DEVICE_SLOTS // scenario.devices)
+
+
+def load(folder: Path) -> SavedRun:
+    run, checkpoints = Run.load(folder / RUN_FILE), list_checkpoints(folder)
+    return SavedRun(folder, run, checkpoints[-1] if checkpoints else None)
+
+
+def describe(folder: Path, loaded: Callable[[], SavedRun]) -> Summary:
+    saved = loaded()
+    RUN_FORMAT.verify(folder, _files_shown(saved))
+    curve = read_whole_curve(folder, saved.run, saved.slots_trained)
+    about = f"{saved.run.hyperparameters.method}, {saved.run.scenario.devices:,} devices"
+    about += f", {saved.checkpoint.name}" if saved.checkpoint else ""
+    done = int(curve["round"].max()) if len(curve) else 0
+    return Summary.counting(about, done, saved.run.planned_rounds, "rounds saved")
+
+
+def open_pages(saved: SavedRun) -> list[Page]:
+    curves = Curves(saved.folder, saved.run, saved.checkpoint, saved.slots_trained)
+    options = _map_options(saved.run.scenario)
+    start = {"slot": "0", "device": "", "seek": ""} | {n: next(iter(o)) for n, o in options.items()}
+    context = {"run": saved.run, "checkpoint": saved.checkpoint}
+    return [
+        Page(
+            "curves",
+            "Curves",
+            "access/curves_page.html",
+            curves.answer,
+            context=context,
+            version=curves.measurements_done,
+        ),
         Page(
             "map",
             "Map",
             "access/map_page.html",
-            partial(_map, replay, slots),
-            {"slot": "0", "device": ""},
-            {"slots": list(range(slots))},
+            partial(_map, saved, options),
+            lambda asked: start,
+            context | {"slots": list(range(saved.slots_shown)), "options": options},
         ),
     ]
-    return ResultFolder(
-        name, f"{run.hyperparameters.method} run", pages, {"run": run, "figures": run_figures}
-    )
 
 
-def _curves(run: Run, folder: Path, fields: Fields) -> Context:
-    """Read at each visit, so that a run in progress shows its last save."""
-    curve = read_curve(folder)
-    if curve.empty:
-        raise UserError("this run has not saved a round yet")
-    services = [service.name for service in run.scenario.services]
-    return {"last": curve.iloc[-1], "curves": run_figures.learning_curves(curve, services)}
+def _files_shown(saved: SavedRun) -> list[str]:
+    newest = f"{saved.checkpoint.name}/" if saved.checkpoint else ""
+    return [n for n in RUN_FORMAT.own_files(saved.folder) if n.startswith(newest) and "/" in n]
 
 
-def _map(open_replay: Callable[[], Playback], slots: int, fields: Fields) -> Context:
-    from fedslice.explain.access.decision import explain_decision
-
-    replay = open_replay()
-    simulator, scenario = replay.simulator, replay.simulator.scenario
-    frame = replay.frame(_index(fields, "slot", slots))
-    device = _index(fields, "device", scenario.devices) if fields["device"].strip() else None
-    decision = service = None
-    if device is not None and frame.present[device]:
-        decision = explain_decision(replay.policy, replay.step(frame.slot), device)
-        service = scenario.services[device_services(scenario)[device]].name
-
-    outcome, count = frame.outcome, len(scenario.slices)
-    slices = outcome.slice[outcome.served]
-    used_mhz = np.bincount(slices, outcome.bandwidth_mhz[outcome.served], count)
+def _map_options(scenario: Scenario) -> dict[str, dict[str, str]]:
+    learnt = {"learnt": "loss, as learnt"} if scenario.is_measured else {}
     return {
-        "frame": frame,
-        "device": device,
-        "service": service,
-        "decision": decision,
-        "map": run_figures.network_map(simulator, frame, device),
-        "slice_devices": np.bincount(slices, minlength=count),
-        "slice_use": used_mhz / simulator.network.bandwidth_mhz.sum(axis=1),
+        "zoom": {"1": "whole area", **{str(n): f"{n} times" for n in (2, 4, 8)}},
+        "events": {"": "all", **EVENT_KINDS},
+        "background": {"": "none", "sinr": "coverage", "loss": "loss, true", **learnt},
     }
 
 
-def _index(fields: Fields, name: str, count: int) -> int:
-    text = fields[name].strip()
-    if not (text.isdecimal() and len(text) < 10 and int(text) < count):
-        raise UserError(f"{name}: give a whole number from 0 to {count - 1}")
-    return int(text)
+def _map(saved: SavedRun, options: dict[str, dict[str, str]], fields: Fields) -> Context:
+    with _opening:
+        episode = _episode_map(saved)
+    return episode.answer(fields, options)
+
+
+@lru_cache(_OPEN_MAPS)
+def _episode_map(saved: SavedRun) -> "EpisodeMap":
+    from fedslice.explain.console.map_page import EpisodeMap  # importing torch takes seconds
+
+    if saved.checkpoint is None:
+        raise UserError("this run has not saved a checkpoint yet; the map appears when it has")
+    return EpisodeMap(saved.checkpoint, saved.run.scenario, saved.slots_shown)

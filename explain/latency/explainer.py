@@ -19,6 +19,7 @@ from fedslice.explain.latency.methods.shap_values import (
     Contributions,
     contributions,
 )
+from fedslice.explain.latency.typical import typical_row
 from fedslice.federation.latency.model import LatencyModel, load_model
 from fedslice.federation.latency.model.latency_model import RowsLike, require_model
 from fedslice.federation.latency.model.records import SliceTrust
@@ -37,7 +38,7 @@ class RowExplanation(Displayable):
     lower: float
     upper: float
     out_of_range: str  # the columns by which the row is unlike those measured, if any
-    base: float  # the average prediction, of the row's slice if it has one
+    base: float  # the mean prediction for drawn rows, in the row's slice if it has one
     shap: FloatArray
     lime: LocalFit
     sentence: str
@@ -119,17 +120,8 @@ class Explainer(Displayable):
 
     @cached_property
     def example_row(self) -> FloatArray:
-        """A made-up row like measured ones, whose prediction is near the usual SLA."""
-        rows = self.model.background(2000)
-        for column, histogram in zip(rows.T, self.model.histograms, strict=True):
-            if (width := np.ptp(histogram.span)) > 0 and histogram.levels is None:
-                column[:] = column.round(2 - int(np.floor(np.log10(width))))
-        oddness = np.abs(rows - np.median(rows, axis=0)) / np.maximum(self.ranges.deviation, 1e-300)
-        nearness = np.abs(self.model.predict(rows) - self.usual_sla).argsort().argsort() // 100
-        best: FloatArray = rows[
-            np.lexsort([oddness.sum(1), nearness, ~self.model.in_range(rows)])[0]
-        ]
-        return best
+        """A made-up row that is typical as a whole."""
+        return typical_row(self.model)
 
     def contributions(
         self, rows: RowsLike, progress: Progress | None = None, *, slice_name: str | None = None
@@ -224,7 +216,7 @@ class Explainer(Displayable):
         schema, values = self.model.schema, shap.values[0]
         opening = (
             f"The predicted {schema.target.label} is {words.amount(prediction, schema.target)}, "
-            f"against {words.amount(shap.base, schema.target)} on average"
+            f"against a baseline of {words.amount(shap.base, schema.target)}"
         )
         if self.model.slices_differ:
             opening += f" for {slice_name or 'a typical slice'}"

@@ -9,7 +9,6 @@ import numpy as np
 from fedslice.common.arrays import FloatArray
 from fedslice.common.errors import UserError
 from fedslice.federation.latency.model import LatencyModel
-from fedslice.federation.latency.model.regressor import Adjustment
 from fedslice.federation.latency.model.sizing import SizingModel
 
 MAX_SETTINGS = 200_000  # that are evaluated at once
@@ -47,12 +46,7 @@ class Sizer:
         names = model.served_slices if slice_name is None else [slice_name]
         adjustments = {name: model.part_of(name).sizing_adjustment for name in names}
         self.differ = len(set(adjustments.values())) > 1
-        # Of the slices that have only a level, none is ever slower than the highest.
-        plain = [name for name, own in adjustments.items() if not own.biases]
-        faster = sorted(plain, key=lambda name: -adjustments[name].level)[1:]
-        self._adjustments: dict[str | None, Adjustment] = {
-            name: own for name, own in adjustments.items() if name not in faster
-        } or {None: Adjustment()}
+        self._adjustments = model.sizing_adjustments(slice_name)
 
     def axes(self, given: Mapping[str, float]) -> list[FloatArray]:
         """Return each input's candidate values, or the one that is given."""
@@ -61,10 +55,10 @@ class Sizer:
             for name, values in zip(self.shared.inputs, self.shared.settings, strict=True)
         ]
 
-    def options(self, axes: Sequence[FloatArray]) -> Options:
-        """Return every mix of these values that is like a measured one."""
+    def options(self, axes: Sequence[FloatArray], *, between: bool = False) -> Options:
+        """Return every mix of these values that is like a measured one, or `between` such."""
         settings = np.stack(np.meshgrid(*axes, indexing="ij"), axis=-1).reshape(-1, len(axes))
-        settings = settings[self.shared.covers(settings)]
+        settings = settings[(self.shared.bounds if between else self.shared.covers)(settings)]
         prediction, upper = np.full((2, len(settings)), -np.inf)
         slowest = np.full(len(settings), None)
         for name, adjustment in self._adjustments.items():

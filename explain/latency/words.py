@@ -53,6 +53,13 @@ def percent(share: float) -> str:
     return ">99%" if 0.995 <= share < 1 else f"{share:.0%}"
 
 
+def place(rank: int) -> str:
+    suffix = (
+        "th" if rank % 100 in (11, 12, 13) else {1: "st", 2: "nd", 3: "rd"}.get(rank % 10, "th")
+    )
+    return f"{rank}{suffix}"
+
+
 def with_unit(title: str, column: Column) -> str:
     has_it = title.endswith((f"({column.unit})", f"[{column.unit}]", f"_{column.unit}"))
     return f"{title} ({column.unit})" if column.unit and not has_it else title
@@ -69,6 +76,13 @@ def listed(items: Iterable[str]) -> str:
 
 def feature(schema: Schema, name: str) -> Column:
     return schema.features[schema.feature_names.index(name)]
+
+
+def labelled_gap(schema: Schema, gap: str) -> str:
+    """Return what `out_of_range` says of one column or of two, with their labels."""
+    labels = {column.name: column.label for column in schema.features}
+    pairs = {f"{a} and {b}": f"{labels[a]} and {labels[b]}" for a in labels for b in labels}
+    return (pairs | labels).get(gap, gap)
 
 
 def setting(schema: Schema, values: Mapping[str, float], digits: int = 9) -> str:

@@ -56,6 +56,13 @@ def axis(title: str, **options: Any) -> Part:
     }
 
 
+def counting_axis(title: str, first: int, last: int) -> Part:
+    """Return an axis that is ticked at whole numbers only, even if it spans a single one."""
+    margin = max(0.03 * (last - first), 0.3)
+    ticks = {"dtick": 1} if last - first < 8 else {}
+    return axis(title, range=[first - margin, last + margin], zeroline=False, **ticks)
+
+
 def named_rows(labels: Sequence[str]) -> Part:
     """Return a vertical axis with these `wrapped` labels at 0, 1, 2 and so on, from the top."""
     return axis(

@@ -9,6 +9,7 @@ from plotly.io.json import to_json_plotly
 ASSETS = {
     "plotly.js": files("plotly") / "package_data/plotly.min.js",
     "page.js": files(__package__) / "static/page.js",
+    "console.js": files(__package__) / "static/console.js",
     "page.css": files(__package__) / "static/page.css",
 }
 

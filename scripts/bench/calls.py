@@ -34,7 +34,7 @@ def time_calls(repeats: int) -> Iterator[Call]:
         train_latency(data.files, preset=data.preset, slices=data.slices, rounds=200, out=folder)
         explainer = Explainer.load(folder)
         with _serving(folder) as url:
-            listed = _access() | _latency(explainer, folder) | _endpoints(explainer, url)
+            listed = _access() | _latency(explainer, folder) | _endpoints(explainer, url, folder)
             for work, (prepare, *sizes) in listed.items():
                 for size in sizes:
                     yield Call(work.format(f"{size:,}"), _milliseconds(prepare(size), repeats))
@@ -95,7 +95,7 @@ def _latency(explainer: Explainer, folder: Path) -> Listing:
     }
 
 
-def _endpoints(explainer: Explainer, url: str) -> Listing:
+def _endpoints(explainer: Explainer, url: str, folder: Path) -> Listing:
     names, opener = explainer.model.schema.feature_names, build_opener(ProxyHandler({}))
 
     def request(path: str, body: object = None) -> Callable[[], object]:
@@ -111,9 +111,9 @@ def _endpoints(explainer: Explainer, url: str) -> Listing:
         "POST /api/explain, {} rows": (partial(with_rows, "api/explain"), 10, 100),
         "POST /api/advise": (lambda _: request("api/advise", {"given": {"n": 300}, "sla": 30}), 1),
         "GET /api/explain": (lambda _: request("api/explain"), 1),
-        "The what-if page": (lambda _: request("1/what-if"), 1),
-        "The prediction page": (lambda _: request("1/prediction"), 1),
-        "The explanations page": (lambda _: request("1/explanations"), 1),
+        "The what-if page": (lambda _: request(f"results/{folder.name}/what-if"), 1),
+        "The prediction page": (lambda _: request(f"results/{folder.name}/prediction"), 1),
+        "The explanations page": (lambda _: request(f"results/{folder.name}/explanations"), 1),
     }
 
 

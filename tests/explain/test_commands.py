@@ -89,7 +89,7 @@ from fedslice.explain.console.app import create_app
 from fedslice.explain.latency.report.writing import write_report
 write_report(Path({str(synthetic.folder)!r}), Path({str(tmp_path)!r}))
 client = create_app([Path({str(synthetic.folder)!r})]).test_client()
-assert client.get("/1/what-if").status_code == 200
+assert client.get("/results/synthetic/what-if").status_code == 200
 assert not {{"ray", "torch"}} & sys.modules.keys()
 """
     subprocess.run([sys.executable, "-c", script], check=True)
@@ -101,13 +101,15 @@ def test_serve_listens_on_loopback(fedslice, synthetic):
         try:
             url = next(word for word in server.stdout.readline().split() if "://" in word)
             assert url.startswith("http://127.0.0.1:")
-            assert b"Which slices will break the SLA?" in urlopen(url).read()
+            with urlopen(f"{url}results/synthetic/") as answer:
+                assert b"Which slices will break the SLA?" in answer.read()
+                assert answer.headers["Server"] == "waitress"
         finally:
             server.terminate()
 
 
 def test_serve_names_a_wrong_folder_and_a_taken_port(fedslice, synthetic, tmp_path):
-    assert "holds no latency model" in fedslice.error("serve", tmp_path)
+    assert "is not a folder" in fedslice.error("serve", tmp_path / "mistyped")
     with socket.create_server(("127.0.0.1", 0)) as taken:
         port = taken.getsockname()[1]
         assert f"127.0.0.1:{port}" in fedslice.error("serve", synthetic.folder, "--port", port)

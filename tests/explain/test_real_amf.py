@@ -85,7 +85,14 @@ def test_there_is_no_advice_past_the_last_well_measured_load(amf):
 
 def test_the_console_shows_the_ram_cliff(amf):
     client = create_app([amf.folder]).test_client()
-    page = client.get("/1/what-if?x.cpu_limit=2&x.ram_limit=256M&x.n=120").text
+    page = client.get(
+        f"/results/{amf.folder.name}/what-if?x.cpu_limit=2&x.ram_limit=256M&x.n=120"
+    ).text
     shown = page.partition('id="prediction">')[2].partition(" s<")[0]
     assert float(shown) == pytest.approx(85, rel=0.1)
-    assert "Not measured" in client.get("/1/what-if?x.cpu_limit=2&x.ram_limit=256M&x.n=300").text
+    assert (
+        "Not measured"
+        in client.get(
+            f"/results/{amf.folder.name}/what-if?x.cpu_limit=2&x.ram_limit=256M&x.n=300"
+        ).text
+    )

@@ -5,6 +5,7 @@ from fedslice.explain.latency.explainer import Explainer
 from fedslice.explain.latency.findings import METHODS
 from fedslice.explain.latency.ranking import standings
 from fedslice.explain.latency.report.figures import one_row, overall, sla
+from fedslice.explain.latency.report.rule_lines import rule_lines
 from fedslice.federation.latency.model.records import verdicts
 
 TOLERATED_RISK = 0.05  # the same as advice on the 0.95 quantile allows
@@ -14,16 +15,20 @@ def section_context(explainer: Explainer) -> dict[str, object]:
     return {
         "explainer": explainer,
         "model": explainer.model,
-        "findings": explainer.findings,
         "schema": explainer.model.schema,
         "target": explainer.model.schema.target,
         "synthetic": explainer.model.synthetic,
-        "standings": standings(explainer.findings),
         "verdicts": verdicts(explainer.model.errors, explainer.model.trust),
         "methods": METHODS,
         "tolerated_risk": TOLERATED_RISK,
         "words": words,
+        "rule_lines": rule_lines,
         "overall": overall,
         "one_row": one_row,
         "sla_figures": sla,
     }
+
+
+def findings_context(explainer: Explainer) -> dict[str, object]:
+    """What the sections on the whole model need as well. A model may be trained without it."""
+    return {"findings": explainer.findings, "standings": standings(explainer.findings)}

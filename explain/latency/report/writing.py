@@ -17,7 +17,7 @@ from fedslice.explain.latency import words
 from fedslice.explain.latency.explainer import Explainer, RowExplanation
 from fedslice.explain.latency.findings import RuleTable
 from fedslice.explain.latency.methods.shap_values import Contributions, coalitions_per_row
-from fedslice.explain.latency.report.sections import section_context
+from fedslice.explain.latency.report.sections import findings_context, section_context
 from fedslice.explain.web.render import asset, render
 from fedslice.federation.latency.model import LatencyModel
 from fedslice.federation.latency.model.latency_model import SlicedRows
@@ -45,6 +45,7 @@ def write_report(
     *,
     rows: "TableLike | None" = None,
     slice_name: str | None = None,
+    sla: float | str | None = None,
     seed: int = 0,
     force: bool = False,
     progress: Progress | None = None,
@@ -61,6 +62,9 @@ def write_report(
         A DataFrame or a path, each of whose rows is explained too.
     slice_name
         The slice to explain those rows for. By default each row's own.
+    sla
+        At which to show the slices' risks: a number in the target's unit, or text as `20ms`. By
+        default a round one that about three in four measurements meet.
     seed
         As for `Explainer`.
     force
@@ -76,13 +80,14 @@ def write_report(
     Raises
     ------
     UserError
-        If the model or the rows cannot be read, or `out` already holds a report.
+        If the model, the rows or the SLA cannot be read, or `out` already holds a report.
     """
     if isinstance(model, LatencyModel):
         explainer, title = Explainer(model, seed), model.schema.target.name
     else:
         explainer, title = Explainer.load(model, seed), as_path("model", model).resolve().name
     out = as_path("out", out)
+    sla = explainer.usual_sla if sla is None else explainer.model.schema.target.parse(sla, "`sla`")
     html_path, json_path = (out / name for name in _REPORT_FORMAT.usual_files)
     _REPORT_FORMAT.refuse_strangers(out)
     if _REPORT_FORMAT.own_files(out) and not force:
@@ -91,7 +96,9 @@ def write_report(
     content = global_explanations(explainer)
     supplied, incomplete = None, 0
     if rows is None:
-        examples = {"A made-up example": explainer.explain_row(explainer.example_row, slice_name)}
+        examples = {
+            "A made-up, typical state": explainer.explain_row(explainer.example_row, slice_name)
+        }
     else:
         table = as_table(rows)
         sliced = explainer.model.read(table, slice_name)
@@ -102,9 +109,12 @@ def write_report(
     page = render(
         "report.html",
         **section_context(explainer),
+        **findings_context(explainer),
         title=title,
-        sla=explainer.usual_sla,
+        sla=sla,
+        slice_name=slice_name or "",
         supplied=supplied,
+        supplied_origin="From the rows of your file.",
         incomplete=incomplete,
         examples=examples,
         asset=asset,

@@ -3,10 +3,12 @@
 import json
 from typing import Any
 
+import numpy as np
 import safetensors.numpy
 
 from fedslice.common.folders import Contents
 from fedslice.federation.latency.model.archive import join_arrays, split_arrays
+from fedslice.federation.latency.model.histograms import Histogram
 from fedslice.federation.latency.model.occupancy import rarities_of
 
 
@@ -31,12 +33,21 @@ def to_format_2(old: Contents) -> Contents:
     _forget_counts(grids)
     if model["sizing"]:
         _forget_counts(model["sizing"]["grid"])
+        _round_settings(model)
     for column in (schema["target"], *schema["features"]):
         column["binary_sizes"] = True
 
     described, arrays = split_arrays(model)
     files["weights.safetensors"] = safetensors.numpy.save(arrays)
     return Contents({"model": described}, files)
+
+
+def _round_settings(model: dict[str, Any]) -> None:
+    sizing, names = model["sizing"], [column["name"] for column in model["schema"]["features"]]
+    sizing["settings"] = [
+        np.unique(Histogram(**model["histograms"][names.index(name)]).rounded(values))
+        for name, values in zip(sizing["inputs"], sizing["settings"], strict=True)
+    ]
 
 
 def _forget_counts(grid: dict[str, Any]) -> None:

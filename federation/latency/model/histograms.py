@@ -94,6 +94,15 @@ class Histogram:
         steps = np.linspace(position[0], position[-1], count)
         return np.unique(np.interp(steps, position, values))
 
+    def rounded(self, values: FloatArray) -> FloatArray:
+        """Return values as a user would write them: whole if the column's may all be whole."""
+        if self.levels is not None or self.constant:
+            return values
+        if (np.ceil(self.lows) <= self.highs).all():
+            step = max(10.0 ** np.floor(np.log10(np.ptp(self.span) / 1000 or 1)), 1)
+            return np.asarray(step * np.round(values / step))
+        return values.round(2 - int(np.floor(np.log10(np.ptp(self.span) or 1))))
+
     def without_thin_bins(self) -> "Histogram":
         """Return a histogram in which no bin, and neither end, tells of a few rows."""
         if self.counts.min() >= MIN_ROWS:

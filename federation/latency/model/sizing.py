@@ -4,7 +4,11 @@ Used CPU and RAM are effects of the limits and the load. Lowering a limit in the
 they stay as they were asks about a state that cannot occur, and gets a confident, wrong answer.
 """
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
 
 from fedslice.common.arrays import BoolArray, FloatArray
 from fedslice.federation.latency.model.archive import StoredArray
@@ -60,5 +64,26 @@ class SizingModel:
         )
 
     def covers(self, points: FloatArray) -> BoolArray:
-        """Return whether something like each point was measured."""
-        return self.grid.covers(points)
+        """Return whether something like each point was measured, or loads on both sides of it."""
+        return self._spanned.covers(points)
+
+    def bounds(self, points: FloatArray) -> BoolArray:
+        """Return whether each point lies between a slower and a faster one that were measured."""
+        return self._between.covers(points)
+
+    @cached_property
+    def _spanned(self) -> OccupancyGrid:
+        return _filled(self.grid, [-1])
+
+    @cached_property
+    def _between(self) -> OccupancyGrid:
+        return _filled(self.grid, range(len(self.inputs)))
+
+
+def _filled(grid: OccupancyGrid, axes: Iterable[int]) -> OccupancyGrid:
+    """Add the cells that have a slower and a faster measured one along these axes together."""
+    slower = faster = np.flip(grid.measured.astype(bool), -1)  # so every axis runs slow to fast
+    for axis in axes:
+        slower = np.logical_or.accumulate(slower, axis)
+        faster = np.flip(np.logical_or.accumulate(np.flip(faster, axis), axis), axis)
+    return replace(grid, measured=np.flip(slower & faster, -1))

@@ -118,7 +118,7 @@ def _cell_edges(histogram: Histogram, cells: int, max_levels: int) -> FloatArray
 
 def _candidate_values(histogram: Histogram, edges: FloatArray) -> FloatArray:
     levels = histogram.levels
-    return (edges[:-1] + edges[1:]) / 2 if levels is None else levels
+    return np.unique(histogram.rounded((edges[:-1] + edges[1:]) / 2)) if levels is None else levels
 
 
 def _with_spare_cells(edges: FloatArray) -> FloatArray:

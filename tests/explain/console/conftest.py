@@ -1,8 +1,11 @@
 import threading
 
 import pytest
+from playwright.sync_api import expect
 
 from fedslice.explain.console.server import open_server
+
+expect.set_options(timeout=60_000)  # the first map compiles the simulator
 
 # What a reader would see as broken: a page wider than the window, a figure that is not drawn or
 # has an unnamed axis, and labels that lie on each other or outside their figure.
@@ -28,19 +31,41 @@ LAYOUT_FAULTS = """() => {
 }"""
 
 
+MARK_CONTROLS = """(controls) => {
+  const visible = controls.filter((each) => each.checkVisibility() && !each.closest(".modebar"));
+  visible.forEach((control) => (control.dataset.unreached = ""));
+  document.addEventListener("focusin", ({ target }) => delete target.dataset.unreached);
+  return controls.length;
+}"""
+
+
 @pytest.fixture(scope="session")
 def layout_faults():
     return lambda page: page.evaluate(LAYOUT_FAULTS)
+
+
+@pytest.fixture(scope="session")
+def unreachable():
+    """Presses Tab all through a page, and gives the controls that it never came to."""
+
+    def walk(page):
+        controls = page.locator("a[href], button, input, select, summary, .scroll")
+        count = controls.evaluate_all(MARK_CONTROLS)
+        for _ in range(count + 1):
+            page.keyboard.press("Tab")
+        return page.locator("[data-unreached]").all_inner_texts()
+
+    return walk
 
 
 @pytest.fixture(scope="module")
 def serve():
     servers = []
 
-    def start(*folders):
-        servers.append(open_server(folders))
+    def start(*folders, **options):
+        servers.append(open_server(folders, **options))
         threading.Thread(target=servers[-1].serve_forever).start()
-        return f"http://127.0.0.1:{servers[-1].port}"
+        return servers[-1].url.rstrip("/")
 
     yield start
     for server in servers:

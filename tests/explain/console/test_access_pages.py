@@ -57,44 +57,44 @@ def console(browser, serve, results):
 
 
 @pytest.mark.parametrize("width", [1400, 390])
-@pytest.mark.parametrize("path", ["1/curves", "1/map?slot=3&device=0", "2/comparison"])
+@pytest.mark.parametrize("path", ["run/curves", "run/map?slot=3&device=0", "versus/comparison"])
 def test_each_page_is_drawn_cleanly(console, visit, layout_faults, path, width):
-    page = visit(f"{console}/{path}", width)
-    expect(page.locator(".js-plotly-plot").first).to_be_visible()
+    page = visit(f"{console}/results/{path}", width)
+    expect(page.locator(".js-plotly-plot, .map").first).to_be_visible()
     assert layout_faults(page) == []
     assert page.evaluate("window.hacked") is None
 
 
 def test_the_curves_name_the_service_types_as_text(console, visit):
-    page = visit(f"{console}/1/curves")
-    expect(page.locator("#rounds")).to_have_text("4")
+    page = visit(f"{console}/results/run/curves")
+    expect(page.locator("#rounds")).to_have_text("4 of 4")
     expect(page.locator(".legendtext", has_text=HOSTILE)).to_have_count(2)
 
 
 def test_the_slider_moves_the_map_through_the_episode(console, visit, played):
-    page, last = visit(f"{console}/1/map"), played[1][-1].outcome
+    page, last = visit(f"{console}/results/run/map?slot=0"), played[1][-1].outcome
     expect(page.get_by_text("station down")).to_have_count(0)
     page.get_by_label("slot slider").press("End")
     expect(page.get_by_text("devices in slot 11")).to_be_visible()
     expect(page.locator("#served")).to_have_text(f"{last.served.sum()} of 20")
     expect(page.locator("#efficiency")).to_have_text(f"{last.efficiency.sum():.1f}")
     expect(page.get_by_text("station down")).to_be_visible()
-    expect(page.locator(".scatterlayer .point")).to_have_count(20 + 4)
+    expect(page.locator(".map .site")).to_have_count(4)
     page.get_by_label("slot", exact=True).fill("12")
     expect(page.get_by_role("alert")).to_have_text("slot: give a whole number from 0 to 11")
 
 
 def test_clicking_a_device_explains_its_choice(console, visit, played):
-    page, (policy, steps) = visit(f"{console}/1/map?slot=5"), played
-    page.locator(".scatterlayer .point").first.click(force=True)
+    page, (policy, steps) = visit(f"{console}/results/run/map?slot=5"), played
+    page.locator(".map").click()
     expect(page.locator("#decision")).to_be_visible()
     device = int(page.get_by_label("device to explain").input_value())
-    sentences = explain_decision(policy, steps[5], device).sentences
+    sentences = explain_decision(policy, steps[5], device).plain_sentences
     expect(page.locator("#decision p")).to_have_text(sentences)
 
 
 def test_the_comparison_follows_the_form(console, visit, results):
-    page = visit(f"{console}/2/comparison")
+    page = visit(f"{console}/results/versus/comparison")
     page.get_by_label("metric").select_option("throughput_mbps")
     page.locator("select[name=devices]").select_option("6")
     scores = summarise(load_comparison(results / "versus").results, "throughput_mbps")
@@ -114,5 +114,5 @@ def test_a_step_that_was_dropped_is_played_again_alike(results, scenario, played
 def test_a_run_that_has_saved_nothing_says_so(results, tmp_path):
     shutil.copy(results / "run/run.json", tmp_path)
     client = create_app([tmp_path]).test_client()
-    assert "has not saved a round yet" in client.get("/1/curves").text
-    assert "holds no fedslice policy" in client.get("/1/map").text
+    assert "has not saved a round yet" in client.get(f"/results/{tmp_path.name}/curves").text
+    assert "has not saved a checkpoint yet" in client.get(f"/results/{tmp_path.name}/map").text

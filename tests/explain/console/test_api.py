@@ -5,7 +5,6 @@ import numpy as np
 import pytest
 
 from fedslice.explain.console.app import create_app
-from fedslice.explain.console.server import LOOPBACK
 from fedslice.explain.latency.advice import advise
 
 ROW = {"cpu_limit": 1, "RAM limit": "2Gi", "cpu_usage": 0.4, "ram_usage": 7e8, "n": 200}
@@ -14,7 +13,7 @@ ARRAY = np.array([[1, 2048, 0.4, 7e8, 200]])
 
 @pytest.fixture(scope="module")
 def client(synthetic):
-    return create_app([synthetic.folder], LOOPBACK).test_client()
+    return create_app([synthetic.folder]).test_client()
 
 
 def test_predict(client, synthetic):
@@ -74,10 +73,6 @@ def test_a_chunked_body_has_the_same_limit(client, size, status):
     body = io.BytesIO(json.dumps({"rows": [ROW]}).encode().ljust(size))
     chunked = {"wsgi.input": body, "wsgi.input_terminated": True}
     assert client.post("/api/predict", environ_overrides=chunked).status_code == status
-
-
-def test_a_request_under_another_host_name_is_refused(client):
-    assert client.get("/1/slices", headers={"Host": "elsewhere.invalid"}).status_code == 400
 
 
 def test_one_of_several_models_must_be_named(synthetic, hostile):

@@ -2,6 +2,7 @@
 
 import csv
 import re
+from urllib.parse import quote
 
 import numpy as np
 import pytest
@@ -28,29 +29,33 @@ def open_every_tab(page):
 @pytest.mark.parametrize("width", [1400, 390])
 @pytest.mark.parametrize("name", PAGES)
 def test_each_page_is_drawn_cleanly_and_labelled_synthetic(
-    console, visit, layout_faults, name, width
+    console, visit, layout_faults, unreachable, name, width
 ):
-    page = visit(f"{console}/1/{name}", width)
+    page = visit(f"{console}/results/synthetic/{name}", width)
     expect(page.locator(".js-plotly-plot").first).to_be_visible()
     expect(page.locator(".synthetic")).to_be_visible()
     assert layout_faults(page) == []
+    assert unreachable(page) == []
 
 
 def test_slices_are_listed_by_risk_and_the_sla_follows_the_user(console, visit, synthetic):
-    page = visit(console + "/")
+    page = visit(f"{console}/results/synthetic/")
     page.get_by_label("SLA (s)", exact=True).fill("12")
     name, risk = next(iter(synthetic.explainer.risks(12).items()))
     expected = re.compile(rf"{name}\s+{words.percent(risk)}")
     expect(page.locator("#trust tbody tr").first).to_contain_text(expected)
-    page.wait_for_url("**/slices?sla=12")
+    page.wait_for_url("**sla=12")
     page.get_by_role("link", name="What if").first.click()
     expect(page.get_by_label("SLA (s)", exact=True)).to_have_value("12")
 
 
 def test_a_prediction_follows_the_form_and_recovers_from_a_typo(console, visit, synthetic):
-    page, row = visit(f"{console}/1/prediction"), synthetic.explainer.example_row.copy()
+    page, row = (
+        visit(f"{console}/results/synthetic/prediction"),
+        synthetic.explainer.example_row.copy(),
+    )
     page.get_by_label("attach requests").fill("many")
-    expect(page.get_by_role("alert")).to_have_text("n: 'many' is not a number")
+    expect(page.get_by_role("alert")).to_have_text("attach requests: 'many' is not a number")
     page.get_by_label("attach requests").fill("450")
     row[-1] = 450
     expected = words.amount(synthetic.model.predict(row[None])[0], synthetic.model.schema.target)
@@ -63,16 +68,18 @@ def test_a_prediction_follows_the_form_and_recovers_from_a_typo(console, visit, 
 
 def test_what_if_answers_from_the_sizing_model_and_applies_advice(console, visit, synthetic):
     model = synthetic.model
-    page = visit(f"{console}/1/what-if?x.cpu_limit=2&x.ram_limit=2048&x.n=250&sla=12")
+    page = visit(
+        f"{console}/results/synthetic/what-if?x.cpu_limit=2&x.ram_limit=2048&x.n=250&sla=12"
+    )
     expect(page.locator("#verdict")).to_have_text("Meets the SLA")
     page.get_by_label("CPU limit (CPUs) slider").press("Home")
     median = model.sizing.predict(np.array([[0.5, 2048, 250]]))[0]
     expect(page.locator("#prediction")).to_have_text(words.amount(median, model.schema.target))
     expect(page.locator("#verdict")).to_have_text("Breaks the SLA")
 
-    page.get_by_text("Prices", exact=True).click()
+    page.get_by_text("Prices and container").click()
     page.get_by_label("CPU limit, for 1 CPU").fill("30")
-    expect(page.get_by_role("alert")).to_contain_text("no price for ram_limit")
+    expect(page.get_by_role("alert")).to_contain_text("give RAM limit a price")
     page.get_by_label("RAM limit, for 1 MiB").fill("0.004")
     advice = advise(model, {"n": 250}, 12, {"cpu_limit": 30, "ram_limit": 0.004})
     expect(page.locator("#advice")).to_have_text(advice.reason)
@@ -81,17 +88,17 @@ def test_what_if_answers_from_the_sizing_model_and_applies_advice(console, visit
 
     page.get_by_label("attach requests", exact=True).fill("9000")
     expect(page.locator("#verdict")).to_have_text("Not measured")
-    expect(page.locator("#prediction, .button")).to_have_count(0)
+    expect(page.locator("#prediction, #try, #patch")).to_have_count(0)
 
 
 def test_explanations_show_agreement_and_both_rule_tables(console, visit, synthetic):
-    page = visit(f"{console}/1/explanations")
+    page = visit(f"{console}/results/synthetic/explanations")
     expect(page.locator("#agreement")).to_contain_text(
         "All four methods rank attach requests first"
     )
     expect(page.locator(".rule:visible")).to_have_count(len(synthetic.findings.rules.terms))
     open_every_tab(page)
-    unfiltered = synthetic.findings.unfiltered_rules.terms
+    unfiltered = [term for term in synthetic.findings.unfiltered_rules.terms if term.coefficient]
     expect(page.locator(".rule:visible")).to_have_count(len(unfiltered))
 
 
@@ -109,7 +116,7 @@ def test_hostile_names_stay_text(console, visit, hostile, tmp_path, name):
     if name == "report":
         page = visit(write_report(trained.folder, tmp_path, rows=file).html.as_uri())
     else:
-        page = visit(f"{console}/2/{name}")
+        page = visit(f"{console}/results/{quote(trained.folder.name)}/{name}")
     open_every_tab(page)
     assert page.evaluate("window.hacked") is None
     expect(page.locator("img, a[href='/x'], svg a")).to_have_count(0)
@@ -120,7 +127,7 @@ def test_hostile_names_stay_text(console, visit, hostile, tmp_path, name):
 
 
 def test_typed_text_stays_text(console, visit, hostile):
-    page = visit(f"{console}/1/what-if?sla={hostile[1].image}")
+    page = visit(f"{console}/results/synthetic/what-if?sla={hostile[1].image}")
     expect(page.get_by_role("alert")).to_contain_text(hostile[1].image)
     expect(page.locator("img")).to_have_count(0)
 
@@ -136,7 +143,7 @@ def test_hostile_names_stay_text_in_predictions(fedslice, hostile, tmp_path):
 
 
 def test_the_layout_check_notices_labels_that_collide(console, visit, layout_faults):
-    page = visit(f"{console}/1/what-if", 390)
+    page = visit(f"{console}/results/synthetic/what-if", 390)
     crowded = {"xaxis.dtick": 10, "xaxis.tickangle": 0}
     page.locator(".figure").first.evaluate(
         "(plot, change) => Plotly.relayout(plot, change) && 0", crowded

@@ -8,7 +8,6 @@ import pytest
 
 from fedslice import load_model
 from fedslice.explain.console.app import create_app
-from fedslice.explain.console.server import LOOPBACK
 from fedslice.explain.latency import words
 
 TYPED = {
@@ -32,7 +31,7 @@ def test_the_command_python_the_page_and_the_endpoint_agree(synthetic, fedslice,
     rows, out = tmp_path / "rows.csv", tmp_path / "out.parquet"
     pd.DataFrame([TYPED]).to_csv(rows, index=False)
     fedslice.run("latency", "predict", synthetic.folder, rows, "--out", out, "--sla", sla)
-    client = create_app([synthetic.folder], LOOPBACK).test_client()
+    client = create_app([synthetic.folder]).test_client()
     for answer in (
         pd.read_parquet(out),
         model.predict_table(pd.DataFrame([TYPED]), sla=sla),
@@ -42,7 +41,7 @@ def test_the_command_python_the_page_and_the_endpoint_agree(synthetic, fedslice,
         assert answer["violation_probability"][0] == pytest.approx(risk)
 
     form = {f"x.{name}": text for name, text in TYPED.items()} | {"sla": sla}
-    page = client.get("/1/prediction", query_string=form).text
+    page = client.get("/results/synthetic/prediction", query_string=form).text
     shown = dict(re.findall(r'<strong id="(\w+)">([^<]*)', page))
     assert shown["prediction"] == words.amount(prediction, model.schema.target)
     assert shown["risk"] == words.percent(risk)

@@ -32,7 +32,7 @@ def _value_column(values: FloatArray, first_row: int, target: Column) -> plots.P
 
 
 def waterfall(explainer: Explainer, found: RowExplanation) -> Figure:
-    """From the average prediction to this one, a feature at a time."""
+    """From the baseline to this one, a feature at a time."""
     schema = explainer.model.schema
     order = np.argsort(-np.abs(found.shap))
     shown, rest = order[:MAX_SHOWN_FEATURES], order[MAX_SHOWN_FEATURES:]
@@ -61,7 +61,7 @@ def waterfall(explainer: Explainer, found: RowExplanation) -> Figure:
         ),
         plots.dots(levels[[0, -1]], rows[[0, -1]], {"size": 11, "color": plots.INK}, hoverinfo="x"),
     ]
-    first = _two_lines("average", amount(found.base, schema.target))
+    first = _two_lines("baseline", amount(found.base, schema.target))
     last = _two_lines("prediction", amount(found.prediction, schema.target))
     x = in_target_unit(schema.target.label, schema.target) | {"zeroline": False}
     y = plots.named_rows([first, *labels, last])

@@ -20,17 +20,20 @@ def _sla_line(x: object, y: object) -> plots.Part:
     return plots.line(x, y, plots.VERMILLION, width=1.5, dash="dash", name="SLA", hoverinfo="skip")
 
 
-def risk_curves(explainer: Explainer, sla: float) -> Figure:
-    """Every slice's curve, with the riskiest and the safest at this SLA picked out."""
+def risk_curves(explainer: Explainer, sla: float, picked: str = "") -> Figure:
+    """Every slice's curve, with the riskiest, the safest and the user's own picked out."""
     names = list(explainer.risks(sla))
     curves = {name: part.risk for name, part in explainer.model.slices.items() if part.risk}
     colours = {names[-1]: plots.BLUE, names[0]: plots.ORANGE}
+    colours |= {picked: plots.GREEN} if picked in curves.keys() - colours.keys() else {}
+    dashes = {plots.BLUE: "dot", plots.GREEN: "dashdot"}
     traces = [
         plots.line(
             curves[name].slas,
             100 * np.array(curves[name].shares),
             colours.get(name, plots.GREY),
             width=3 if name in colours else 1,
+            dash=dashes.get(colours.get(name, "")),
             name=plain(name),
             showlegend=name in colours,
             hovertemplate="%{y:.1f}%",
@@ -48,11 +51,13 @@ def risk_curves(explainer: Explainer, sla: float) -> Figure:
 def load_curve(
     explainer: Explainer, sizer: Sizer, setting: Mapping[str, float], sla: float
 ) -> Figure:
-    """Latency against load under the setting's limits, only where such loads were measured."""
+    """Latency against load under the setting's limits, only where measurements bound it."""
     schema, sizing = explainer.model.schema, sizer.shared
     *controls, load = sizing.inputs
     loads = np.union1d(sizing.settings[-1], [setting[load]])
-    options = sizer.options([*(np.array([setting[name]]) for name in controls), loads])
+    options = sizer.options(
+        [*(np.array([setting[name]]) for name in controls), loads], between=True
+    )
     median, upper = curves = np.full((2, len(loads)), np.nan)
     curves[:, np.isin(loads, options.settings[:, -1])] = options.prediction, options.upper
     here = loads == setting[load]
