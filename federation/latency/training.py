@@ -191,7 +191,7 @@ class Run:
 
         for column, histogram in zip(self.schema.features, features, strict=True):
             if histogram.constant:
-                federation.notify(f"'{column.name}' is constant, so the model ignores it.")
+                federation.notify(f"'{column.name}' hardly ever varies, so the model ignores it.")
         if not self.settings.keep_all:
             for sentence in unit_warnings(levels):
                 federation.notify(sentence)

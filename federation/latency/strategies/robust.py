@@ -34,13 +34,14 @@ class TrimmedMean(SummedGradients):
         require(0 <= self.trimmed_share <= 0.5, "`trimmed_share` must be from 0 to 0.5")
 
     def contribute(self, round: Round, data: SliceData) -> Reply[FloatArray]:
-        return Reply(open=self.batch_gradient(round, data))
+        return Reply({"rows": np.array(len(data.training))}, self.batch_gradient(round, data))
 
     def combine(self, round: Round, state: AdamState, result: TaskResult[FloatArray]) -> AdamState:
         finite = [gradient for gradient in result.open.values() if np.isfinite(gradient).all()]
         if not finite:
             return state
-        return self.descend(round, state, trimmed_mean(np.stack(finite), self.trimmed_share))
+        gradient = trimmed_mean(np.stack(finite), self.trimmed_share)
+        return self.descend(round, state, gradient, float(result.totals["rows"]))
 
 
 def trimmed_mean(gradients: FloatArray, share: float) -> FloatArray:

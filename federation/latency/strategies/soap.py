@@ -14,15 +14,17 @@ from fedslice.federation.latency.strategies.optimiser import AdamState, Precondi
 
 _BETA_1, _BETA_2 = 0.9, 0.99
 _WEIGHT_DECAY = 0.08
-# Of a layer's typical scale. With none, the rarest directions move fastest and fit the noise.
-_DAMPING = 0.3
 _RENEW_EVERY = 20  # steps
 
 
 def soap_step(
-    state: AdamState, network: QuantileNetwork, gradient: FloatArray, rate: float
+    state: AdamState, network: QuantileNetwork, gradient: FloatArray, rate: float, damping: float
 ) -> AdamState:
-    """Return the state after one step along the gradient of this network's weights."""
+    """Return the state after one step along the gradient of this network's weights.
+
+    `damping` is a share of each layer's typical scale that is added to all its scales. Without
+    it, the rarest directions move as fast as any, and fit the noise.
+    """
     gradient, steps = gradient.astype(np.float32), state.steps + 1
     # The tiny terms keep a dead unit's moments from decaying into slow subnormal numbers.
     mean = _BETA_1 * state.mean + (1 - _BETA_1) * gradient + 1e-20
@@ -35,7 +37,7 @@ def soap_step(
         own_square *= _BETA_2
         own_square += (1 - _BETA_2) * np.square(left.T @ own_gradient @ right) + 1e-30
         scale = np.sqrt(own_square / (1 - _BETA_2**steps)) + 1e-8
-        scale += _DAMPING * np.sqrt(np.square(scale).mean())
+        scale += damping * np.sqrt(np.square(scale).mean())
         own_direction[:] = left @ (left.T @ own_mean @ right / scale) @ right.T
 
         new = replace(

@@ -21,6 +21,8 @@ from fedslice.federation.latency.strategies.optimiser import AdamState, schedule
 from fedslice.federation.latency.strategies.soap import soap_step
 from fedslice.federation.latency.tasks import Reply, SliceData, TaskResult
 
+_DAMPING_ROWS = 3000  # over the training rows: a small table needs more damping
+_DAMPING_LIMITS = 0.1, 0.5
 _MIN_BATCHES = 10  # in a slice's rows; the noise of small batches holds off overfitting
 
 
@@ -48,7 +50,7 @@ class SummedGradients(Strategy):
         return weighted_by_rows(self.batch_gradient(round, data), data)
 
     def combine(self, round: Round, state: AdamState, result: TaskResult[Any]) -> AdamState:
-        return self.descend(round, state, result.totals["update"])
+        return self.descend(round, state, result.totals["update"], float(result.totals["rows"]))
 
     def for_sizing(self) -> Strategy:
         """Take larger batches, since a cliff shows in few rows and the network is small."""
@@ -60,7 +62,9 @@ class SummedGradients(Strategy):
         positions = data.random(f"batch {round.number}").integers(len(data.training), size=rows)
         return round.regressor.gradient(data.training.take(positions))
 
-    def descend(self, round: Round, state: AdamState, gradient: FloatArray) -> AdamState:
+    def descend(
+        self, round: Round, state: AdamState, gradient: FloatArray, rows: float
+    ) -> AdamState:
         """Step along the gradient's direction, so that one wild batch cannot throw SOAP off."""
         network = round.regressor.network
         gradient = network.allowed_gradient(state.weights, gradient)
@@ -68,4 +72,5 @@ class SummedGradients(Strategy):
         if length == 0:
             return state
         rate = scheduled_rate(self.learning_rate, round.number, round.rounds)
-        return soap_step(state, network, gradient / length, rate)
+        damping = float(np.clip(_DAMPING_ROWS / rows, *_DAMPING_LIMITS))
+        return soap_step(state, network, gradient / length, rate, damping)

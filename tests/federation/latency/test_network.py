@@ -66,5 +66,5 @@ def test_soap_undoes_the_correlation_of_inputs_that_slows_adam_down():
             state = step(state, gradient.ravel() / np.linalg.norm(gradient), rate)
         return np.square(design @ state.weights.reshape(31, 3) - targets).sum() - least
 
-    with_soap = excess_loss(lambda state, *rest: soap_step(state, network, *rest))
+    with_soap = excess_loss(lambda state, *rest: soap_step(state, network, *rest, 0.1))
     assert with_soap < 0.5 * excess_loss(AdamState.step)

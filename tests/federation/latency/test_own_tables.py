@@ -83,7 +83,7 @@ def test_a_constant_column_and_a_slice_of_one_row_do_no_harm(data_of, train_here
     frames, said = [kpis(rows, rows).assign(band=3.5) for rows in (400, 300, 1)], []
     model = train_here(data_of(*frames), said.append, rounds=300)
     assert model.errors.r2 > 0.98
-    assert "'band' is constant, so the model ignores it." in said
+    assert "'band' hardly ever varies, so the model ignores it." in said
     single = model.trust[2]
     assert (single.rows, single.errors, single.mae_alone, single.left_out) == (1, None, None, None)
 

@@ -8,7 +8,6 @@ import pandas as pd
 import pytest
 from sklearn.ensemble import HistGradientBoostingRegressor
 
-import fedslice
 from fedslice.federation.latency.model.schema import PRESETS
 from fedslice.federation.latency.runtime.federation import Federation
 from fedslice.federation.latency.settings import Settings
@@ -18,7 +17,7 @@ from fedslice.federation.latency.training import train
 pytestmark = pytest.mark.slow
 
 SPLITS = ["iid", "profile", "load"]
-MEAN_MAE_OF_RELEASE_0_1 = 0.79  # seconds, over the same splits and seeds
+MEAN_MAE_OF_RELEASE_0_1 = 0.787  # seconds, over the same splits and seeds
 
 
 @pytest.fixture
@@ -75,7 +74,7 @@ def test_errors_and_intervals_on_the_amf_over_five_seeds(amf, train_here, slices
         assert model.in_range(np.array([small, large])).tolist() == [False, True]
     figures = pd.DataFrame(figures).set_index("split")
     federated, alone = figures.pop("by slice").groupby("split").sum().pipe(np.stack).T
-    print(f"\n{figures.round(4).to_string()}\n{figures.groupby('split').mean().round(3)}")
+    print(f"\n{figures.round(4).to_string()}")
     print(f"mean MAE {figures['mae'].mean():.4f}; against alone\n{(federated / alone).T.round(3)}")
 
     assert figures["mae"].mean() <= 1.03 * MEAN_MAE_OF_RELEASE_0_1
@@ -112,14 +111,14 @@ def test_the_amf_under_differential_privacy(amf, train_here, slices_of, epsilon,
 
 
 @pytest.mark.parametrize("folder", ["drive-rural", "drive-delay"])
-def test_the_coverage_that_training_reports_holds_on_unseen_drives(real_data, folder):
+def test_the_coverage_that_training_reports_holds_on_unseen_drives(real_data, train_here, folder):
     drives, unseen, reported = sorted(real_data(folder).iterdir()), [], []
     for fold in range(4):
-        kept = {each.stem: pd.read_csv(each, sep=" ") for each in drives}
-        held_out = [kept.pop(each.stem) for each in drives[fold::4]]
-        model = fedslice.train_latency(kept, target="delay(ms)", summaries=False)
-        rows = model.predict_table(pd.concat(held_out)[[*model.schema.feature_names, "delay(ms)"]])
-        holds = rows["delay(ms)"].between(rows.lower, rows.upper)[rows.in_range]
+        held_out = drives[fold::4]
+        kept = Data([each for each in drives if each not in held_out], target="delay(ms)")
+        model = train_here(kept, secure=False, train_alone=False)
+        rows = pd.concat(map(model.predict_table, held_out), ignore_index=True)
+        holds = rows["delay(ms)"].astype(float).between(rows.lower, rows.upper)[rows.in_range]
         print(
             f"\n{folder} {fold}: reported {model.errors.coverage:.3f}, unseen {holds.mean():.3f} "
             f"on the {rows.in_range.mean():.3f} in range"
@@ -133,13 +132,18 @@ def test_the_coverage_that_training_reports_holds_on_unseen_drives(real_data, fo
 
 @pytest.mark.parametrize("table", ["web server", "drives", "drives, latest rows"])
 def test_other_tables_do_no_worse_than_pooled_boosting(others, train_here, slices_of, table):
-    model, slices = train_here(others[table], train_alone=False), slices_of(others[table])
-    boosting = HistGradientBoostingRegressor(random_state=0)
-    boosting.fit(*pooled(slices, "training", "validation"))
-    features, target = pooled(slices, "test")
-    boosting_mae = np.abs(boosting.predict(features) - target).mean()
-    print(f"\n{table}: {model.errors}, boosting's MAE {boosting_mae:.4g}")
+    """Over three seeds, since one drive's far end can decide a single run."""
+    ratios = []
+    for seed in range(3):
+        model = train_here(others[table], seed=seed, secure=False, train_alone=False)
+        slices = slices_of(others[table], seed)
+        boosting = HistGradientBoostingRegressor(random_state=0)
+        boosting.fit(*pooled(slices, "training", "validation"))
+        features, target = pooled(slices, "test")
+        boosting_mae = np.abs(boosting.predict(features) - target).mean()
+        print(f"\n{table}: {model.errors}, boosting's MAE {boosting_mae:.4g}")
 
-    own = [np.abs(model.predict(d.test.features, d.name) - d.test.target) for d in slices]
-    assert model.errors.mae == pytest.approx(np.concatenate(own).mean())
-    assert model.errors.mae <= boosting_mae
+        own = [np.abs(model.predict(d.test.features, d.name) - d.test.target) for d in slices]
+        assert model.errors.mae == pytest.approx(np.concatenate(own).mean())
+        ratios.append(model.errors.mae / boosting_mae)
+    assert np.median(ratios) <= 1
