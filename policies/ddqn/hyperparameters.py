@@ -10,6 +10,7 @@ from fedslice.envs.parts import names_a_part
 from fedslice.envs.scenario import Scenario
 from fedslice.envs.sections import Section, Share
 from fedslice.federation.access.methods import METHODS, MethodName
+from fedslice.federation.access.radio_map import can_be_mapped
 
 
 class Hyperparameters(Section):
@@ -70,7 +71,7 @@ class Hyperparameters(Section):
 
     def forecasts(self, scenario: Scenario) -> bool:
         """Return whether devices that train in this scenario build a radio map and read it."""
-        return self.radio_map and scenario.is_measured and scenario.observation != "paper"
+        return self.radio_map and can_be_mapped(scenario) and scenario.observation != "paper"
 
     def decayed(self, slot: int, final_share: float) -> float:
         """Return a factor that falls in a line from 1 to `final_share`, and stays there."""
