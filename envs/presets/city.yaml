@@ -6,7 +6,7 @@ sites: {layout: random, count: 125}
 radio: {model: umi, power_dbm: 44, bandwidth_mhz: 100, carrier_ghz: 3.5}
 mobility: {model: waypoints, speed_mps: [0.5, 10]}
 spread: {slices_per_station: 4, core_mbps_per_mhz: 4}
-# The paper's services and slices at 1.5 times the rates, at which a3 serves 80 to 90% of devices.
+# The paper's services and slices at 1.5 times the rates.
 services:
   - {name: interactive, demand_mbps: [3, 6], delay_budget_ms: [20, 30]}
   - {name: streaming, demand_mbps: [6, 10.5], delay_budget_ms: [30, 50]}
