@@ -2,8 +2,14 @@
 
 from .common.cluster import start_ray as start_ray
 from .common.errors import UserError as UserError
+from .envs.mobility.model import Movement as Movement
+from .envs.observation import Features as Features
+from .envs.radio.channel import Channel as Channel
+from .envs.rewards import Reward as Reward
 from .envs.scenario import Scenario as Scenario
 from .envs.simulator import Observation as Observation
+from .envs.traffic import TrafficModel as TrafficModel
+from .envs.turns import choose_in_turn as choose_in_turn
 from .estimator import FederatedLatencyRegressor as FederatedLatencyRegressor
 from .explain.latency.advice import advise as advise
 from .explain.latency.explainer import Explainer as Explainer
@@ -13,6 +19,8 @@ from .explain.monitoring.scoring import Score as Score
 from .explain.monitoring.scoring import score_latency as score_latency
 from .explain.monitoring.templates import monitoring_template as monitoring_template
 from .explain.monitoring.watcher import Watcher as Watcher
+from .federation.access.aggregation import Aggregation as Aggregation
+from .federation.access.aggregation import Updates as Updates
 from .federation.latency.metrics.fetching import fetch_latency as fetch_latency
 from .federation.latency.model import LatencyModel as LatencyModel
 from .federation.latency.model import load_model as load_model
@@ -22,6 +30,7 @@ from .federation.latency.strategies import Strategy as Strategy
 from .federation.latency.strategies import SummedGradients as SummedGradients
 from .federation.latency.strategies import TrimmedMean as TrimmedMean
 from .federation.latency.synthetic import synthetic_amf as synthetic_amf
+from .policies.ddqn.architecture import QNetwork as QNetwork
 from .policies.policy import Policy as Policy
 from .scripts.workflows.access.coverage import Coverage as Coverage
 from .scripts.workflows.access.coverage import access_coverage as access_coverage
@@ -31,6 +40,7 @@ from .scripts.workflows.access.evaluation import explain_access as explain_acces
 from .scripts.workflows.access.experiments import compare_access as compare_access
 from .scripts.workflows.access.experiments import tune_access as tune_access
 from .scripts.workflows.access.scenarios import access_scenario as access_scenario
+from .scripts.workflows.access.scenarios import aec_env as aec_env
 from .scripts.workflows.access.scenarios import parallel_env as parallel_env
 from .scripts.workflows.access.training import AccessRun as AccessRun
 from .scripts.workflows.access.training import export_access as export_access

@@ -58,6 +58,7 @@ class EvaluationReport:
     evaluation: Evaluation
     tuned: dict[str, float]
     simulator: Simulator
+    protocol: str
 
     def as_json(self) -> dict[str, object]:
         scenario, network = self.simulator.scenario, self.simulator.network
@@ -72,7 +73,12 @@ class EvaluationReport:
             "stations_m": self.simulator.layout.stations_m.tolist(),
         }
         counts = {"episodes": len(self.evaluation.episodes), "tuned": self.tuned}
-        return {**self.evaluation.means(), **counts, "network": described}
+        return {
+            **self.evaluation.means(),
+            **counts,
+            "protocol": self.protocol,
+            "network": described,
+        }
 
 
 def evaluate_policy(
@@ -138,4 +144,4 @@ def evaluate_policy(
         )
     if bound:
         evaluation = evaluation.against(reward_bounds(simulator, tests, progress))
-    return EvaluationReport(evaluation, ready.tuned, simulator)
+    return EvaluationReport(evaluation, ready.tuned, simulator, ready.policy.protocol)

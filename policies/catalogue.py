@@ -6,16 +6,31 @@ import re
 from dataclasses import dataclass, field
 from os import PathLike
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 from fedslice.common.arguments import as_path
 from fedslice.common.errors import UserError
+from fedslice.common.ownership import checksum
+from fedslice.common.progress import note
 from fedslice.envs.parts import importing_from
 from fedslice.envs.simulator import Simulator
-from fedslice.federation.access.methods import METHODS
+from fedslice.policies.baselines.rule import Rule
 from fedslice.policies.baselines.tuning import best_settings
-from fedslice.policies.checkpoints import find_policy_folder
+from fedslice.policies.checkpoints import (
+    POLICY_FORMAT,
+    WEIGHTS_FILE,
+    find_policy_folder,
+    is_stock_checkpoint,
+)
 from fedslice.policies.policy import Policy
+from fedslice.policies.ppo.hyperparameters import is_ppo
+from fedslice.policies.runs import LEARNERS
+from fedslice.policies.specs import parse_method
 from fedslice.policies.training import TrainingResult
+
+if TYPE_CHECKING:
+    from fedslice.policies.ddqn.stored import StoredPolicy
+    from fedslice.policies.ppo.policy import StoredPPO
 
 BASELINES = {
     "gac": "fedslice.policies.baselines.gac:MostFreeBandwidth",
@@ -47,7 +62,8 @@ def open_policy(name: PolicySource, simulator: Simulator) -> ReadyPolicy:
     name
         A baseline's name, a folder with a trained policy, the result of training, a `Policy`
         class or its import path, or a `Policy` object. A class is tuned over its `grid`, and an
-        object is used as it is.
+        object is used as it is. A name may fix arguments, as in "a3+hysteresis_db=3". The folder
+        may be a checkpoint of one of RLlib's own algorithms, whose pickles are then run.
     simulator
         Where the policy will act.
 
@@ -73,16 +89,62 @@ def open_policy(name: PolicySource, simulator: Simulator) -> ReadyPolicy:
             f"got {type(name).__name__}"
         )
     if name not in BASELINES and (folder := as_path("policy", name)).is_dir():
-        from fedslice.policies.ddqn.stored import StoredPolicy  # baselines start without torch
+        if not (stock := _stock_checkpoint(folder)):
+            return ReadyPolicy(load_trained(folder).for_scenario(simulator.scenario))
+        from fedslice.policies.rllib.stock import StockPolicy
 
-        stored = StoredPolicy.load(find_policy_folder(folder))
-        return ReadyPolicy(stored.for_scenario(simulator.scenario))
-    if name in METHODS:
+        note(f"Opening {stock} as an RLlib checkpoint, which runs the code in its pickles.")
+        return ReadyPolicy(StockPolicy(stock, simulator))
+    ready, fixed = tune(policy_class(str(name)), simulator), parse_method(str(name)).settings
+    return ReadyPolicy(ready.policy, {k: v for k, v in ready.tuned.items() if k not in fixed})
+
+
+def load_trained(folder: Path) -> "StoredPolicy | StoredPPO":
+    """Read the newest policy that a folder holds. Only this loads torch, which rules do without."""
+    from fedslice.policies.ddqn.stored import StoredPolicy
+    from fedslice.policies.ppo.policy import StoredPPO
+
+    folder = find_policy_folder(folder)
+    card = POLICY_FORMAT.read(folder, only=()).description
+    return StoredPPO.load(folder) if is_ppo(card) else StoredPolicy.load(folder)
+
+
+def digest_of(folder: Path) -> str:
+    """Return a digest of the weights that `open_policy` would find in a folder."""
+    if stock := _stock_checkpoint(folder):
+        return " ".join(checksum(path) for path in sorted(stock.rglob("module_state.*")))
+    POLICY_FORMAT.verify(found := find_policy_folder(folder), [WEIGHTS_FILE])
+    return checksum(found / WEIGHTS_FILE)
+
+
+def _stock_checkpoint(folder: Path) -> Path | None:
+    """Return another RLlib algorithm's checkpoint, or the newest one of its Tune trial."""
+    found = [folder, *sorted(folder.glob("checkpoint_[0-9]*"))[-1:]]
+    return next(filter(is_stock_checkpoint, found), None)
+
+
+def policy_class(text: str) -> type[Policy]:
+    """Return the class that a text names, with a grid of one point for each argument it fixes."""
+    name, fixed, paper = parse_method(text)
+    if name in LEARNERS:
         raise UserError(f"{name} must be trained first; then name the folder of that run")
-    return tune(policy_class(str(name)), simulator)
+    if paper:
+        raise UserError(f"{name} does not learn, and so has no settings of the paper")
+    kind = _imported(name)
+    if fixed and isinstance(kind, type) and issubclass(kind, Policy):
+        for key, value in fixed.items():
+            if key in kind.grid and isinstance(value, str) != isinstance(kind.grid[key][0], str):
+                raise UserError(f"{name}: {key} takes values such as {kind.grid[key][0]!r}")
+        points = {key: (value,) for key, value in fixed.items()}
+        narrowed: dict[str, Any] = {"grid": {**kind.grid, **points}}
+        if issubclass(kind, Rule) and vars(kind).get("measured_grid"):
+            narrowed["measured_grid"] = {**kind.measured_grid, **points}
+            narrowed["starting_points"] = [{**each, **fixed} for each in kind.starting_points]
+        kind = type(kind.__name__, (kind,), narrowed)
+    return _checked(kind, name)
 
 
-def policy_class(name: str) -> type[Policy]:
+def _imported(name: str) -> object:
     """Import the class that a baseline's name or an import path stands for."""
     path = BASELINES.get(name, name)
     if not _IMPORT_PATH.fullmatch(path):
@@ -92,10 +154,9 @@ def policy_class(name: str) -> type[Policy]:
         )
     try:
         with importing_from(Path.cwd()):
-            found = pkgutil.resolve_name(path)
+            return pkgutil.resolve_name(path)
     except (ImportError, AttributeError, ValueError) as error:
         raise UserError(f"cannot import the policy {name}: {error}") from error
-    return _checked(found, name)
 
 
 def _checked(found: object, name: str) -> type[Policy]:
@@ -108,7 +169,7 @@ def _checked(found: object, name: str) -> type[Policy]:
         inspect.signature(found).bind(**found.grid)
     except TypeError as error:
         raise UserError(
-            f"{name} must be buildable from its grid's arguments alone: {error}"
+            f"{name} must be buildable from its grid's arguments and those given: {error}"
         ) from error
     return found
 

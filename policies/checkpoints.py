@@ -7,6 +7,7 @@ from fedslice.common.errors import UserError
 from fedslice.common.folders import Contents, FolderFormat
 
 POLICY_FILE, RUN_FILE, CURVE_FILE = "policy.json", "run.json", "curve.csv"
+WEIGHTS_FILE = "policy.safetensors"
 
 
 def _name_owners_services(stored: Contents) -> Contents:
@@ -45,6 +46,12 @@ def find_policy_folder(path: Path) -> Path:
     raise UserError(
         f"{path} holds no fedslice policy: expected a run, a Tune trial, a checkpoint or an export"
     )
+
+
+def is_stock_checkpoint(folder: Path) -> bool:
+    """Tell a checkpoint of another RLlib algorithm from one of ours, even a damaged one."""
+    is_ours = _is_policy(folder) or (folder / WEIGHTS_FILE).exists()
+    return not is_ours and (folder / "rllib_checkpoint.json").is_file()
 
 
 def _is_policy(folder: Path) -> bool:

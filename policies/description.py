@@ -85,7 +85,7 @@ class Description(BaseModel, frozen=True):
         now, kept, inputs = self._dotted(), self._kept_inputs(folder), self._inputs()
         may_differ = {*self.may_change, *(kept.keys() & inputs.keys())}  # a file may have moved
         for key in earlier | now:
-            if earlier.get(key) != now.get(key) and key not in may_differ:
+            if earlier.get(key) != now.get(key) and not may_differ & {key, key.partition(".")[0]}:
                 raise UserError(
                     f"cannot resume {folder}: it has {key} = {earlier.get(key)}, not {now.get(key)}"
                 )

@@ -7,12 +7,13 @@ from pathlib import Path
 from typing import Any, Literal
 
 import pandas as pd
-from pydantic import Field, NonNegativeInt, PositiveInt
+from pydantic import Field, NonNegativeInt, PositiveInt, ValidationError
 
-from fedslice.common.errors import UserError
+from fedslice.common.errors import UserError, describe_invalid
 from fedslice.common.tables import write_csv
 from fedslice.envs.loading import load_scenario
 from fedslice.envs.scenario import Scenario
+from fedslice.federation.access.methods import METHODS
 from fedslice.policies import defaults
 from fedslice.policies.checkpoints import (
     CHECKPOINT_PREFIX,
@@ -27,8 +28,10 @@ from fedslice.policies.ddqn.hyperparameters import (
     make_hyperparameters,
 )
 from fedslice.policies.description import Description
+from fedslice.policies.ppo.hyperparameters import PPOHyperparameters
 
 CHECKPOINTS_KEPT = 3
+LEARNERS = (*METHODS, "ppo")
 
 
 class Run(Description, frozen=True, validate_by_name=True, serialize_by_alias=True):
@@ -37,7 +40,7 @@ class Run(Description, frozen=True, validate_by_name=True, serialize_by_alias=Tr
 
     kind: Literal["access-run"] = "access-run"
     scenario: Scenario
-    hyperparameters: Hyperparameters = Field(Hyperparameters(), alias="recipe")
+    hyperparameters: Hyperparameters | PPOHyperparameters = Field(Hyperparameters(), alias="recipe")
     seed: NonNegativeInt = 0
     planned_rounds: PositiveInt = defaults.ROUNDS
 
@@ -57,7 +60,7 @@ def plan_run(
     scenario
         As `prepare_scenario` gives it.
     settings
-        Fields of `Hyperparameters`.
+        Fields of `Hyperparameters`, or of `PPOHyperparameters` if "method" is "ppo".
     seed
         Of the first weights, the training episodes and the exploration.
     preset
@@ -77,6 +80,19 @@ def plan_run(
     """
     if preset not in (None, "paper"):
         raise UserError(f"`preset` is '{preset}', and the one training preset is 'paper'")
+    method = settings.get("method", "fdrl")
+    if method not in LEARNERS:
+        raise UserError(
+            f"training settings: method: '{method}' is not one of {', '.join(LEARNERS)}"
+        )
+    if method == "ppo":
+        if preset:
+            raise UserError("the paper's settings are the DDQN's, and ppo has no `preset`")
+        try:
+            ppo = PPOHyperparameters.model_validate(settings)
+        except ValidationError as error:
+            raise UserError(f"training settings of ppo: {describe_invalid(error)}") from error
+        return Run(scenario=load_scenario(scenario, keep), hyperparameters=ppo, seed=seed)
     if preset:
         scenario, settings = (
             load_scenario(scenario, PAPER_SCENARIO),

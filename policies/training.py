@@ -1,4 +1,4 @@
-"""The whole of `fedslice access train`: rounds of RLlib training, saved as they go."""
+"""The whole of `fedslice access train`: rounds of training, saved as they go."""
 
 import signal
 import threading
@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 import pandas as pd
 
@@ -15,12 +15,42 @@ from fedslice.common.arguments import AnyPath, as_path
 from fedslice.common.cluster import start_ray
 from fedslice.common.errors import UserError
 from fedslice.common.progress import Progress
+from fedslice.envs.parts import build
+from fedslice.envs.randomness import Purpose, episodes_for
+from fedslice.envs.scenario import Scenario
 from fedslice.envs.simulator import Simulator
+from fedslice.federation.access.aggregation import Aggregation
 from fedslice.policies.checkpoints import RUN_FILE, RUN_FORMAT, list_checkpoints, verify_checkpoint
+from fedslice.policies.ddqn.hyperparameters import Hyperparameters
+from fedslice.policies.evaluation import evaluate
+from fedslice.policies.policy import Policy
+from fedslice.policies.ppo.hyperparameters import PPOHyperparameters
 from fedslice.policies.runs import Run, read_curve, save_progress
 
-if TYPE_CHECKING:
-    from fedslice.policies.rllib import FDRL
+_VALIDATION_EPISODES = 4
+_GLANCE_EVERY, _LONGEST_GLANCE_SLOTS = 5, 1000  # a longer episode would outlast the rounds between
+
+
+class Trainer(Protocol):
+    """What learns: the RLlib Algorithm, or PPO."""
+
+    stop_requested: bool
+
+    @property
+    def rounds(self) -> int: ...
+    @property
+    def slots_trained(self) -> int: ...
+    @property
+    def device_updates(self) -> int: ...
+    @property
+    def device_steps(self) -> int: ...
+
+    def train_round(self) -> dict[str, float] | None:
+        """Return the round's figures, or None if it stopped on request."""
+
+    def policy(self) -> Policy: ...
+    def save_to_path(self, folder: Path) -> None: ...
+    def restore_from_path(self, folder: Path) -> None: ...
 
 
 @dataclass(frozen=True)
@@ -43,6 +73,10 @@ class TrainingResult:
 
 class TrainingInterrupted(KeyboardInterrupt):
     """Ctrl-C ended the run, after it was saved to the checkpoint that this names."""
+
+
+class RunnersLostError(UserError):
+    """No runner answers. The algorithm is whole and can be saved."""
 
 
 def train(
@@ -76,7 +110,8 @@ def train(
     save_every_s
         Seconds between checkpoints.
     validate_every
-        Rounds between the curve's points of efficiency on validation episodes.
+        Rounds between the curve's points on four validation episodes. By default it has points on
+        one episode, after the first round and every fifth.
     progress
         Called after each round.
 
@@ -94,6 +129,7 @@ def train(
     """
     out = as_path("out", out)
     Simulator(run.scenario)  # refuses a bad scenario before Ray takes seconds to start
+    check_parts(run)
     planned = Run.load(out / RUN_FILE) if resume and RUN_FORMAT.own_files(out) else run
     rounds = rounds or planned.planned_rounds
     run = run.model_copy(update={"planned_rounds": rounds})
@@ -102,110 +138,123 @@ def train(
         earlier = list_checkpoints(out)[-1:] if resume and RUN_FORMAT.own_files(out) else []
         for checkpoint in earlier:
             verify_checkpoint(checkpoint)
-        algorithm = stack.enter_context(_algorithm(run, placement))
+        trainer = stack.enter_context(_trainer(run, placement))
         begin()
         for checkpoint in earlier:
-            algorithm.restore_from_path(checkpoint)
-        saver = _Saver(algorithm, out)
-        stack.enter_context(_stopping_on_interrupt(algorithm))
-        seconds = _run_rounds(saver, rounds, save_every_s, validate_every, progress)
-        done = (algorithm.iteration, algorithm.learner.device_updates, algorithm.device_steps)
+            trainer.restore_from_path(checkpoint)
+        saver = _Saver(trainer, out)
+        stack.enter_context(_stopping_on_interrupt(trainer))
+        validator = _Validator(run.scenario, validate_every)
+        seconds = _run_rounds(saver, rounds, save_every_s, validator, progress)
+        done = (trainer.rounds, trainer.device_updates, trainer.device_steps)
         return TrainingResult(*done, seconds, saver.save())
 
 
+def check_parts(run: Run) -> None:
+    """Refuse a user's network or aggregation that cannot be built."""
+    settings = run.hyperparameters
+    if isinstance(settings, Hyperparameters):
+        build(settings.aggregation, Aggregation)
+        if settings.network != "mlp":
+            from fedslice.policies.ddqn.architecture import QNetwork
+
+            build(settings.network, QNetwork)
+
+
 @contextmanager
-def _algorithm(run: Run, placement: Placement) -> Iterator["FDRL"]:
+def _trainer(run: Run, placement: Placement) -> Iterator[Trainer]:
     if placement.resource and not placement.runners:
         raise UserError("`runner_resource` places remote runners: give `runners` as well")
+    if isinstance(run.hyperparameters, PPOHyperparameters):
+        if placement != Placement():
+            raise UserError("ppo trains in this process, and takes no `address` or `runners`")
+        from fedslice.policies.ddqn.threads import threads_for
+        from fedslice.policies.ppo.trainer import PPOTrainer
+
+        with threads_for(run.scenario.devices):
+            yield PPOTrainer(run.scenario, run.hyperparameters, run.seed)
+        return
     start_ray(placement.address)
     from fedslice.policies.ddqn.threads import threads_for
-    from fedslice.policies.rllib import FDRL, FDRLConfig
+    from fedslice.policies.rllib.trainer import fdrl_trainer
 
-    config = FDRLConfig.for_run(run).env_runners(
-        num_env_runners=placement.runners,
-        custom_resources_per_env_runner={placement.resource: 0.01} if placement.resource else {},
-    )
-    with threads_for(run.scenario.devices):
-        algorithm = FDRL(config)
-        try:
-            yield algorithm
-        finally:
-            algorithm.stop()  # type: ignore[no-untyped-call]
+    resources = {placement.resource: 0.01} if placement.resource else {}
+    with threads_for(run.scenario.devices), fdrl_trainer(run, placement.runners, resources) as fdrl:
+        yield fdrl
 
 
 class _Saver:
     """Holds the learning curve, and saves it with each checkpoint."""
 
-    def __init__(self, algorithm: "FDRL", out: Path) -> None:
-        self.algorithm, self._out = algorithm, out
+    def __init__(self, trainer: Trainer, out: Path) -> None:
+        self.trainer, self._out = trainer, out
         self.curve: list[Any] = []
-        if algorithm.learner.slots_trained:
+        if trainer.slots_trained:
             earlier = read_curve(out)
-            self.curve = earlier[earlier["round"] <= algorithm.iteration].to_dict("records")
+            self.curve = earlier[earlier["round"] <= trainer.rounds].to_dict("records")
 
     def save(self) -> Path:
-        slots = self.algorithm.learner.slots_trained
-        return save_progress(
-            self._out, slots, pd.DataFrame(self.curve), self.algorithm.save_to_path
-        )
+        trainer, curve = self.trainer, pd.DataFrame(self.curve)
+        return save_progress(self._out, trainer.slots_trained, curve, trainer.save_to_path)
+
+
+class _Validator:
+    def __init__(self, scenario: Scenario, every: int | None) -> None:
+        self._simulator, self.every = Simulator(scenario), every
+
+    def figures(self, trainer: Trainer) -> dict[str, float]:
+        """Return the curve's columns of validation, if this round has them."""
+        if self.every:
+            count = _VALIDATION_EPISODES * (trainer.rounds % self.every == 0)
+        else:
+            is_due = trainer.rounds == 1 or trainer.rounds % _GLANCE_EVERY == 0
+            count = int(is_due and self._simulator.scenario.slots <= _LONGEST_GLANCE_SLOTS)
+        if not count:
+            return {}
+        episodes = episodes_for(Purpose.VALIDATION, count)
+        means = evaluate(trainer.policy(), self._simulator, episodes).means()
+        figures = {f"validation_{name}": means[name] for name in ("efficiency", "reward")}
+        return figures | {"validation_episodes": count}
 
 
 def _run_rounds(
     saver: _Saver,
     rounds: int,
     save_every_s: float,
-    validate_every: int | None,
+    validator: _Validator,
     progress: Progress | None,
 ) -> float:
-    from fedslice.policies.rllib.algorithm import RoundInterruptedError, RunnersLostError
-
-    algorithm, seconds, saved_at = saver.algorithm, 0.0, time.monotonic()
-    if validate_every and not saver.curve:
-        saver.curve.append({"round": 0, "slots": 0, **_validation(algorithm)})
-    while algorithm.iteration < rounds:
-        started = time.monotonic()
+    trainer, seconds, saved_at = saver.trainer, 0.0, time.monotonic()
+    if validator.every and not saver.curve:
+        saver.curve.append({"round": 0, "slots": 0, **validator.figures(trainer)})
+    while trainer.rounds < rounds:
+        started, cpu_started = time.monotonic(), time.process_time()
         try:
-            result = algorithm.train()  # type: ignore[no-untyped-call]
-        except RoundInterruptedError:
-            raise TrainingInterrupted(saver.save()) from None
+            figures = trainer.train_round()
         except RunnersLostError as error:
             raise UserError(f"{error}; saved {saver.save()}, go on with `resume=True`") from error
+        if figures is None:
+            raise TrainingInterrupted(saver.save())
         seconds += time.monotonic() - started
-        row = _curve_row(result, algorithm.learner.slots_trained)
-        if validate_every and algorithm.iteration % validate_every == 0:
-            row |= _validation(algorithm)
-        saver.curve.append(row)
+        row = {"round": trainer.rounds, "slots": trainer.slots_trained, **figures}
+        row["cpu_s"] = time.process_time() - cpu_started
+        saver.curve.append(row | validator.figures(trainer))
         if progress:
-            progress(algorithm.iteration, rounds)
+            progress(trainer.rounds, rounds)
         if time.monotonic() - saved_at >= save_every_s:
             saver.save()
             saved_at = time.monotonic()
     return seconds
 
 
-def _validation(algorithm: "FDRL") -> dict[str, float]:
-    return {"validation_efficiency": algorithm.evaluate()["env_runners"]["efficiency"]}
-
-
-def _curve_row(result: dict[str, Any], slots: int) -> dict[str, float]:
-    return {
-        "round": result["training_iteration"],
-        "slots": slots,
-        "efficiency": result["env_runners"].get("efficiency"),
-        "served_devices": result["env_runners"].get("served_devices"),
-        "td_loss": result["learners"]["default_policy"]["td_loss"],
-        **result["federation"],
-    }
-
-
 @contextmanager
-def _stopping_on_interrupt(algorithm: "FDRL") -> Iterator[None]:
+def _stopping_on_interrupt(trainer: Trainer) -> Iterator[None]:
     """Ctrl-C or SIGTERM asks for a stop at the next whole fragment. A second one does not wait."""
 
     def ask_to_stop(*_: object) -> None:
-        if algorithm.stop_requested:
+        if trainer.stop_requested:
             raise KeyboardInterrupt
-        algorithm.stop_requested = True
+        trainer.stop_requested = True
 
     may_handle = threading.current_thread() is threading.main_thread()
     numbers = (signal.SIGINT, signal.SIGTERM) if may_handle else ()

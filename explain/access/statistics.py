@@ -1,7 +1,7 @@
 """Interquartile means and paired differences, with 95% bootstrap intervals.
 
 Each resample draws training seeds and test episodes apart, since both vary and every seed plays
-the same episodes (after Agarwal et al., NeurIPS 2021).
+the same episodes (after Agarwal et al., NeurIPS 2021). `by` is the column of the swept key.
 """
 
 import numpy as np
@@ -19,26 +19,26 @@ def interquartile_mean(scores: FloatArray) -> FloatArray:
     return np.asarray(stats.trim_mean(scores.reshape(*scores.shape[:-2], -1), 0.25, axis=-1))
 
 
-def played_in_full(results: pd.DataFrame) -> pd.DataFrame:
+def played_in_full(results: pd.DataFrame, by: str = "devices") -> pd.DataFrame:
     """Keep the rows of the methods that played every episode."""
-    played = results.groupby(["method", "devices"])["episode"].transform("nunique")
+    played = results.groupby(["method", by])["episode"].transform("nunique")
     return results[played == results["episode"].nunique()]
 
 
-def played_by_all(results: pd.DataFrame) -> pd.DataFrame:
+def played_by_all(results: pd.DataFrame, by: str = "devices") -> pd.DataFrame:
     """Keep the rows of the episodes that every method played."""
-    players = results.groupby(["episode", "devices"])["method"].transform("nunique")
+    players = results.groupby(["episode", by])["method"].transform("nunique")
     return results[players == results["method"].nunique()]
 
 
-def summarise(results: pd.DataFrame, metric: str) -> pd.DataFrame:
-    """Return each method's interquartile mean, in the columns method, devices, iqm, low and high.
+def summarise(results: pd.DataFrame, metric: str, by: str = "devices") -> pd.DataFrame:
+    """Return each method's interquartile mean, in the columns method, `by`, iqm, low and high.
 
     A method that skipped episodes is left out, since episodes differ by more than methods do.
     """
-    results = results if metric == "decision_ms" else played_in_full(results)
+    results = results if metric == "decision_ms" else played_in_full(results, by)
     rows = []
-    for key, table in _tables(results, metric).items():
+    for key, table in _tables(results, metric, by).items():
         scores, draws = table.to_numpy(), np.random.default_rng(0)
         resampled = _resample(scores, _drawn(scores.shape[1], draws), draws)
         rows.append(
@@ -48,31 +48,33 @@ def summarise(results: pd.DataFrame, metric: str) -> pd.DataFrame:
                 *_interval(interquartile_mean(resampled), scores),
             )
         )
-    return pd.DataFrame(rows, columns=["method", "devices", "iqm", "low", "high"])
+    return pd.DataFrame(rows, columns=["method", by, "iqm", "low", "high"])
 
 
-def paired_differences(results: pd.DataFrame, metric: str, reference: str) -> pd.DataFrame:
+def paired_differences(
+    results: pd.DataFrame, metric: str, reference: str, by: str = "devices"
+) -> pd.DataFrame:
     """By how many percent the reference's mean exceeds each other's, on the episodes both played.
 
-    Columns: method, devices, percent, low, high.
+    Columns: method, `by`, percent, low, high.
     """
-    tables, rows = _tables(results, metric), []
-    for (method, devices), table in tables.items():
-        if method == reference or (reference, devices) not in tables:
+    tables, rows = _tables(results, metric, by), []
+    for (method, point), table in tables.items():
+        if method == reference or (reference, point) not in tables:
             continue
         ours, theirs = (
-            each.to_numpy() for each in tables[reference, devices].align(table, "inner", axis=1)
+            each.to_numpy() for each in tables[reference, point].align(table, "inner", axis=1)
         )
         draws = np.random.default_rng(0)
         episodes = _drawn(ours.shape[1], draws)
         resampled = _percent(_resample(ours, episodes, draws), _resample(theirs, episodes, draws))
-        rows.append((method, devices, float(_percent(ours, theirs)), *_interval(resampled, ours)))
-    return pd.DataFrame(rows, columns=["method", "devices", "percent", "low", "high"])
+        rows.append((method, point, float(_percent(ours, theirs)), *_interval(resampled, ours)))
+    return pd.DataFrame(rows, columns=["method", by, "percent", "low", "high"])
 
 
-def _tables(results: pd.DataFrame, metric: str) -> dict[tuple[object, ...], pd.DataFrame]:
-    """Return a table of seeds by episodes for each method and device count."""
-    groups = results.dropna(subset=metric).groupby(["method", "devices"], sort=False)
+def _tables(results: pd.DataFrame, metric: str, by: str) -> dict[tuple[object, ...], pd.DataFrame]:
+    """Return a table of seeds by episodes for each method and value of the swept key."""
+    groups = results.dropna(subset=metric).groupby(["method", by], sort=False)
     return {key: rows.pivot(index="seed", columns="episode", values=metric) for key, rows in groups}
 
 

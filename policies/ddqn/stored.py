@@ -25,12 +25,13 @@ from fedslice.envs.traffic import device_services
 from fedslice.federation.access.exchange import Ledger
 from fedslice.federation.access.outlook import MapReader
 from fedslice.federation.access.radio_map import Grid, RadioMap
-from fedslice.policies.checkpoints import POLICY_FORMAT
+from fedslice.policies.checkpoints import POLICY_FORMAT, WEIGHTS_FILE
 from fedslice.policies.ddqn.hyperparameters import Hyperparameters
 from fedslice.policies.ddqn.networks import NetworkShape, QNetworks
 from fedslice.policies.ddqn.policy import LearnedPolicy
+from fedslice.policies.ppo.hyperparameters import is_ppo
 
-_WEIGHTS_FILE, _MAP_FILE = "policy.safetensors", "radio-map.safetensors"
+_MAP_FILE = "radio-map.safetensors"
 
 
 class PolicyCard(BaseModel, frozen=True, validate_by_name=True, serialize_by_alias=True):
@@ -52,9 +53,11 @@ class StoredPolicy:
 
     @classmethod
     def load(cls, folder: Path) -> Self:
-        stored = POLICY_FORMAT.read(folder, only=(_WEIGHTS_FILE, _MAP_FILE))
+        stored = POLICY_FORMAT.read(folder, only=(WEIGHTS_FILE, _MAP_FILE))
+        if is_ppo(stored.description):
+            raise UserError(f"{folder} holds a policy of ppo, which has no Q-networks")
         try:
-            weights = safetensors.torch.load(stored.files[_WEIGHTS_FILE])
+            weights = safetensors.torch.load(stored.files[WEIGHTS_FILE])
             card, radio_map = PolicyCard.model_validate(stored.description), None
             if card.place:
                 radio_map = RadioMap.from_arrays(safetensors.numpy.load(stored.files[_MAP_FILE]))
@@ -66,7 +69,7 @@ class StoredPolicy:
     def writing(self, folder: Path) -> Iterator[Path]:
         """Store the policy, with the files that the block adds to the draft that it is given."""
         with POLICY_FORMAT.writing(folder, self.card.model_dump(mode="json")) as draft:
-            (draft / _WEIGHTS_FILE).write_bytes(safetensors.torch.save(self.weights))
+            (draft / WEIGHTS_FILE).write_bytes(safetensors.torch.save(self.weights))
             if self.radio_map:
                 (draft / _MAP_FILE).write_bytes(safetensors.numpy.save(self.radio_map.arrays()))
             yield draft

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pandas as pd
@@ -32,6 +32,7 @@ class Step:
 @dataclass(frozen=True)
 class Evaluation:
     episodes: pd.DataFrame  # a row for each episode and a column for each metric
+    devices: pd.DataFrame = field(default_factory=pd.DataFrame)  # and one for each of its devices
 
     def means(self) -> dict[str, float]:
         """Return each metric's mean, unless no episode defines it, as for an absent service."""
@@ -40,7 +41,7 @@ class Evaluation:
     def against(self, bounds: FloatArray) -> "Evaluation":
         """Add each episode's bound, and the share of it that the policy reached."""
         share = self.episodes["reward"] / np.where(bounds > 0, bounds, np.nan)
-        return Evaluation(self.episodes.assign(bound=bounds, bound_share=share))
+        return replace(self, episodes=self.episodes.assign(bound=bounds, bound_share=share))
 
 
 def play(policy: Policy, simulator: Simulator, episodes: Sequence[Episode]) -> Iterator[Step]:
@@ -87,7 +88,7 @@ def evaluate(
     scenario = simulator.scenario
     links = scenario.devices * len(simulator.layout.stations_m)
     worlds = 1 if recorders else max(_LINKS_PER_BATCH // links, 1)
-    rows, done = [], 0
+    rows, devices, done = [], [], 0
     for first in range(0, len(episodes), worlds):
         batch = episodes[first : first + worlds]
         tally, decision_s = Tally(scenario, len(batch)), []
@@ -102,4 +103,6 @@ def evaluate(
         # The first slot may have loaded compiled code, which is no part of a decision.
         decision_ms = np.full(len(batch), 1e3 * np.mean(decision_s[1:] or decision_s) / len(batch))
         rows.append(pd.DataFrame(tally.metrics() | {"decision_ms": decision_ms}))
-    return Evaluation(pd.concat(rows, ignore_index=True).rename_axis("episode"))
+        devices.append(tally.by_device(first))
+    by_episode = pd.concat(rows, ignore_index=True).rename_axis("episode")
+    return Evaluation(by_episode, pd.concat(devices, ignore_index=True))

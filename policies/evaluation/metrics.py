@@ -6,6 +6,7 @@ A figure is a sum over the devices and a mean over the slots, unless it is a sha
 from collections import defaultdict
 
 import numpy as np
+import pandas as pd
 
 from fedslice.common.arrays import FloatArray
 from fedslice.envs.admission import Outcome
@@ -77,6 +78,19 @@ class Tally:
         moved_km = np.where(self._travelled_km > 0, self._travelled_km, np.nan)
         metrics["handovers_per_km"] = handovers / moved_km
         return metrics
+
+    def by_device(self, first_episode: int) -> pd.DataFrame:
+        """Return a row for each world and device, with means over the slots of its stay."""
+        world, device = np.nonzero(self._present)
+        sums = {name: self._sums[name] for name in ("throughput_mbps", "reward", "handoff_cost")}
+        means = {
+            name: total[world, device] / self._present[world, device]
+            for name, total in (sums | {"served_share": self._served}).items()
+        }
+        service = device_services(self._scenario)[device]
+        return pd.DataFrame(
+            {"episode": first_episode + world, "device": device, "service": service} | means
+        )
 
 
 def jain_index(shares: FloatArray) -> FloatArray:

@@ -1,23 +1,27 @@
 """A comparison's plan, its trials, and its folder of results."""
 
+import re
+import zlib
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 import pandas as pd
-from pydantic import Field, NonNegativeInt, PositiveInt
+from pydantic import BaseModel, Field, NonNegativeInt, PositiveInt, model_validator
 
 from fedslice.common.errors import UserError, naming_key
 from fedslice.common.folders import FolderFormat
-from fedslice.common.settings import parse_assignments
 from fedslice.envs.loading import load_scenario
 from fedslice.envs.scenario import Scenario
 from fedslice.federation.access.methods import METHODS
 from fedslice.policies import defaults
 from fedslice.policies.description import Description
-from fedslice.policies.runs import Run, plan_run
+from fedslice.policies.ppo.hyperparameters import PPOHyperparameters
+from fedslice.policies.runs import LEARNERS, Run, plan_run
+from fedslice.policies.specs import parse_method, written_value
 
 PLAN_FILE, RESULTS_FILE, CURVES_FILE = "comparison.json", "results.csv", "curves.csv"
+DEVICES_FILE = "devices.csv"
 COMPARISON_FORMAT = FolderFormat(
     "comparison", PLAN_FILE, usual_files=(RESULTS_FILE, CURVES_FILE, "report.html")
 )
@@ -26,25 +30,41 @@ BOUND = "bound"
 
 # What a variant may change in the scenario. None of it alters the episodes or the bound.
 _VARIANT_KEYS = ("observation", "reward", "grant", "candidate_stations")
+_ALSO_METRICS = ("reward", "handoff_cost")
+_LONGEST_NAME = 100  # of a method or a value, in the name of a trial's folder
+
+#: A value of the swept key, as the tables hold it.
+Point = int | float | str
 
 
 @dataclass(frozen=True)
 class Trial:
     method: str
-    devices: int
+    point: Point
     seed: int  # of training; 0 for a method that does not learn
     episodes: range
 
 
+class Over(BaseModel, frozen=True):
+    """A scenario key, and the values that it takes."""
+
+    key: str
+    values: tuple[Any, ...] = Field(min_length=1)
+
+
 class Plan(Description, frozen=True):
-    """A method that learns may be a variant, such as `fdrl+gamma=0.99` or `fdrl+paper+rounds=5`."""
+    """`methods` are the names in the results. Each is its own definition, unless it is a label."""
 
     folder_format = COMPARISON_FORMAT
+    may_change = ("methods", "definitions", "trained")  # which `continuing` checks
 
     kind: Literal["access-comparison"] = "access-comparison"
     scenario: Scenario
     methods: tuple[str, ...] = Field(DEFAULT_METHODS, min_length=1)
+    definitions: dict[str, str] = Field(default_factory=dict)
+    trained: dict[str, str] = Field(default_factory=dict)  # a digest, where that is a folder
     devices: tuple[PositiveInt, ...] = Field(min_length=1)
+    over: Over | None = None  # in place of several numbers of devices
     seeds: PositiveInt = defaults.SEEDS
     episodes: PositiveInt = defaults.EPISODES
     milp_episodes: PositiveInt = defaults.MILP_EPISODES
@@ -52,56 +72,186 @@ class Plan(Description, frozen=True):
     settings: dict[str, Any] = Field(default_factory=dict)  # of every method that learns
     seed: NonNegativeInt = 0  # picks the test episodes and the first training seed
 
+    @model_validator(mode="after")
+    def _one_key_is_swept(self) -> Self:
+        if self.over and len(self.devices) > 1:
+            raise ValueError("`over` needs a single number of `devices`")
+        return self
+
+    @property
+    def axis(self) -> str:
+        """The column of the results that holds the swept key."""
+        key = self.over.key if self.over else "devices"
+        return f"scenario.{key}" if key in _ALSO_METRICS else key
+
+    @property
+    def points(self) -> list[Point]:
+        """That column's values: rising numbers, or else text in the order given."""
+        return list(self._values())
+
+    def _values(self) -> dict[Point, Any]:
+        values = self.over.values if self.over else self.devices
+        kinds = {type(value) for value in values}
+        if kinds <= {int, float}:
+            return {float(value) if float in kinds else value: value for value in sorted(values)}
+        return {written_value(value): value for value in values}
+
+    def describe(self, point: Point) -> str:
+        """Return a point in words, as in "50 devices" or "radio.power_dbm = 40"."""
+        return f"{self.over.key} = {_short(point)}" if self.over else f"{point} devices"
+
+    def definition(self, method: str) -> str:
+        return self.definitions.get(method, method)
+
+    def learns(self, method: str) -> bool:
+        return self._kind_of(method) in LEARNERS
+
+    def _kind_of(self, method: str) -> str | None:
+        return None if method in self.trained else self.definition(method).partition("+")[0]
+
     def trials(self) -> list[Trial]:
         everything = range(self.episodes)
         trials = []
-        for devices in sorted(self.devices, reverse=True):  # the longest first
+        for point in self.points if self.over else self.points[::-1]:  # the longest first
             for method in (*self.methods, BOUND):
-                if learns(method):
+                if self.learns(method):
                     seeds = range(self.seed, self.seed + self.seeds)
-                    trials += [Trial(method, devices, seed, everything) for seed in seeds]
-                elif method == "milp":  # so slow that each episode is worth keeping
+                    trials += [Trial(method, point, seed, everything) for seed in seeds]
+                elif self._kind_of(method) == "milp":  # so slow that each episode is worth keeping
                     singly = range(min(self.milp_episodes, self.episodes))
-                    trials += [Trial(method, devices, 0, range(n, n + 1)) for n in singly]
+                    trials += [Trial(method, point, 0, range(n, n + 1)) for n in singly]
                 else:
-                    trials.append(Trial(method, devices, 0, everything))
+                    trials.append(Trial(method, point, 0, everything))
         return trials
 
+    def folder_of(self, trial: Trial) -> str:
+        part = f"seed{trial.seed}" if self.learns(trial.method) else f"from{trial.episodes[0]}"
+        return f"trials/{_as_file_name(trial.method)}-{_as_file_name(_short(trial.point))}-{part}"
+
     def scenario_of(self, trial: Trial) -> Scenario:
-        return load_scenario(self.scenario, {"devices": trial.devices})
+        if self.over is None:
+            return load_scenario(self.scenario, {"devices": trial.point})
+        changes = {"devices": self.devices[0], self.over.key: self._values()[trial.point]}
+        with naming_key("`over`"):
+            return load_scenario(self.scenario, changes)
 
     def run_of(self, trial: Trial) -> tuple[Run, int]:
         """What the trial trains, and for how many rounds."""
-        method, *changes = trial.method.split("+")
         with naming_key(trial.method):
-            settings = parse_assignments(change for change in changes if change != "paper")
+            method, settings, paper = parse_method(self.definition(trial.method))
             rounds = settings.pop("rounds", self.rounds)
             if not isinstance(rounds, int) or rounds < 1:
                 raise UserError("rounds must be a whole number, 1 or more")
+            if self.over and self.over.key in settings:
+                raise UserError(f"it sets {self.over.key}, which `over` varies")
             overrides = {key: settings.pop(key) for key in _VARIANT_KEYS if key in settings}
-            settings = {**self.settings, "method": method, **settings}
-            preset = "paper" if "paper" in changes else None
-            scenario = self.scenario_of(trial)
+            common = self.settings
+            if method == "ppo":
+                common = {
+                    key: common[key] for key in common.keys() & PPOHyperparameters.model_fields
+                }
             return plan_run(
-                scenario, settings, seed=trial.seed, preset=preset, keep=overrides
+                self.scenario_of(trial),
+                {**common, "method": method, **settings},
+                seed=trial.seed,
+                preset="paper" if paper else None,
+                keep=overrides,
             ), rounds
 
+    def continuing(self, folder: Path) -> Self:
+        """Return the plan with the methods that `folder` has finished and this one leaves out."""
+        earlier = self.load(folder / PLAN_FILE)
+        missing = set(self.missing_trials(folder))
+        for method in {trial.method for trial in self.trials() if trial not in missing}:
+            then, now = (
+                plan.trained.get(method, plan.definition(method)) for plan in (earlier, self)
+            )
+            if then != now:
+                raise UserError(
+                    f"cannot resume {folder}: its {method} is not what it was, "
+                    f"{earlier.definition(method)} at that time; give the new one another label"
+                )
+        unfinished = {trial.method for trial in earlier.missing_trials(folder)}
+        kept = [each for each in earlier.methods if each not in unfinished | set(self.methods)]
+        listed = (
+            *(each for each in earlier.methods if each in (*kept, *self.methods)),
+            *self.methods,
+        )
+        # An unfinished method's definition stays with its trials, in case it is added again.
+        merged = {
+            field: {
+                each: value
+                for each, value in getattr(earlier, field).items()
+                if each not in self.methods
+            }
+            | getattr(self, field)
+            for field in ("definitions", "trained")
+        }
+        methods = tuple(dict.fromkeys(listed)) if kept else self.methods
+        return self.model_copy(update=merged | {"methods": methods})
 
-def learns(method: str) -> bool:
-    return method.partition("+")[0] in METHODS
+    def missing_trials(self, folder: Path) -> list[Trial]:
+        own = COMPARISON_FORMAT.own_files(folder)
+        names = {trial: f"{self.folder_of(trial)}/{RESULTS_FILE}" for trial in self.trials()}
+        return [
+            trial for trial, name in names.items() if not (name in own and (folder / name).exists())
+        ]
+
+
+def _short(point: Point) -> str:
+    return str(point).removesuffix(".0") if isinstance(point, float) else str(point)
+
+
+def _as_file_name(text: str) -> str:
+    name = re.sub(r"[^\w.+=-]", "_", text)
+    if len(name.encode()) > _LONGEST_NAME:
+        start = name.encode()[:_LONGEST_NAME].decode(errors="ignore")
+        return f"{start}_{zlib.crc32(text.encode()):08x}"
+    return name
+
+
+def trial_counts(folder: Path) -> tuple[int, int]:
+    """Return how many of a comparison's trials are done, and how many it has."""
+    plan = Plan.load(folder / PLAN_FILE)
+    total = len(plan.trials())
+    return total - len(plan.missing_trials(folder)), total
 
 
 @dataclass(frozen=True)
 class Comparison:
     plan: Plan
-    results: pd.DataFrame  # a row for each method, device count, seed and episode
-    curves: pd.DataFrame  # a row for each method that learns, device count, seed and round
+    results: pd.DataFrame  # a row for each method, point, seed and episode
+    curves: pd.DataFrame  # a row for each method that learns, point, seed and round
+    devices: pd.DataFrame | None = None  # a row for each of the results' rows and each device
 
 
-def load_comparison(folder: Path) -> Comparison:
+def load_comparison(folder: Path, *, with_devices: bool = False) -> Comparison:
     plan = Plan.load(folder / PLAN_FILE)
+    unfinished = f"{folder} is unfinished or damaged; compare with `resume=True`"
     try:
-        results, curves = (pd.read_csv(folder / name) for name in (RESULTS_FILE, CURVES_FILE))
-    except (OSError, ValueError) as error:
-        raise UserError(f"{folder} is unfinished or damaged; compare with `resume=True`") from error
-    return Comparison(plan, results, curves)
+        results, curves = (_read(plan, folder / name) for name in (RESULTS_FILE, CURVES_FILE))
+        devices = _read(plan, folder / DEVICES_FILE) if with_devices else None
+        keys = results.dropna(subset="efficiency")[["method", plan.axis, "seed", "episode"]]
+    except (OSError, ValueError, KeyError) as error:
+        raise UserError(unfinished) from error
+    planned = {
+        (trial.method, trial.point, trial.seed, episode)
+        for trial in plan.trials()
+        for episode in trial.episodes
+        if trial.method != BOUND
+    }
+    is_cut = not (folder / RESULTS_FILE).read_bytes().endswith(b"\n")
+    if is_cut or not planned <= set(keys.itertuples(index=False, name=None)):
+        raise UserError(unfinished)
+    return Comparison(plan, results, curves, devices)
+
+
+def _read(plan: Plan, path: Path) -> pd.DataFrame:
+    """Keep labels as text, without the apostrophe that guards them from spreadsheets."""
+    kind = type(plan.points[0])
+    guarded = {f"'{name}": name for name in (*plan.methods, *plan.points)}
+
+    def text(cell: str) -> Any:
+        return guarded.get(cell, cell)
+
+    return pd.read_csv(path, converters={"method": text, plan.axis: text if kind is str else kind})

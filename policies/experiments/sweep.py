@@ -1,21 +1,26 @@
-"""A sweep over training settings, as its YAML file describes it."""
+"""A sweep over training settings, scenario keys and seeds, as its YAML file describes it."""
 
+from functools import reduce
 from pathlib import Path
 from typing import Any, Literal, Self
 
 from pydantic import Field, NonNegativeInt, PositiveInt, ValidationError, model_validator
 
+from fedslice.common.arguments import as_seed
 from fedslice.common.errors import UserError, describe_invalid, naming_key
 from fedslice.common.folders import FolderFormat
 from fedslice.common.ownership import Checksums, tune_files
 from fedslice.common.settings import read_yaml
-from fedslice.envs.loading import PRESETS, paths_from
+from fedslice.envs.loading import PRESETS, load_scenario, paths_from
 from fedslice.envs.scenario import Scenario
 from fedslice.envs.sections import PositiveRange, Range, Section
+from fedslice.envs.simulator import Simulator
 from fedslice.policies import defaults
 from fedslice.policies.assessment import prepare_scenario
-from fedslice.policies.ddqn.hyperparameters import Hyperparameters, make_hyperparameters
+from fedslice.policies.ddqn.hyperparameters import make_hyperparameters
 from fedslice.policies.description import Description
+from fedslice.policies.runs import Run
+from fedslice.policies.training import check_parts
 
 TABLE_FILE, EXPERIMENT = "trials.csv", "trials"
 TUNER_FILE = f"{EXPERIMENT}/tuner.pkl"
@@ -78,12 +83,29 @@ class Sweep(Description, frozen=True, extra="forbid"):
         """A dimension's points or ends, as the type that the setting has."""
         way, values = self.search[name].way()
         with naming_key(f"search.{name}"):
-            typed = [
-                getattr(make_hyperparameters({**self.train, name: value}), name) for value in values
-            ]
-            if "uniform" in way and Hyperparameters.model_fields[name].annotation is not float:
+            typed = [self._typed(name, value) for value in values]
+            if "uniform" in way and not all(isinstance(value, float) for value in typed):
                 raise UserError(f"{way} draws fractions; use grid or choice")
         return typed
+
+    def _typed(self, name: str, value: Any) -> Any:
+        if name == "seed":
+            return as_seed(value)
+        if not is_scenario_key(name):
+            settings = make_hyperparameters({**self.train, name: value})
+            check_parts(Run(scenario=self.scenario, hyperparameters=settings))
+            return getattr(settings, name)
+        scenario = load_scenario(self.scenario, {name: value})
+        Simulator(scenario)
+        return reduce(_entry, name.split("."), scenario.model_dump())
+
+
+def is_scenario_key(name: str) -> bool:
+    return name.partition(".")[0] in Scenario.model_fields
+
+
+def _entry(settings: Any, key: str) -> Any:
+    return settings[key if isinstance(settings, dict) else int(key)]
 
 
 def read_sweep(path: Path, seed: int | None = None) -> Sweep:
@@ -102,6 +124,7 @@ def read_sweep(path: Path, seed: int | None = None) -> Sweep:
             sweep = Sweep.model_validate(settings if seed is None else settings | {"seed": seed})
         except ValidationError as error:
             raise UserError(describe_invalid(error)) from error
+        make_hyperparameters(sweep.train)
         for name in sweep.search:
             sweep.values(name)
     return sweep

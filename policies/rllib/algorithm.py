@@ -26,6 +26,7 @@ from fedslice.policies.rllib.config import FDRLConfig
 from fedslice.policies.rllib.learner import VALID, StackedLearner
 from fedslice.policies.rllib.remote import downloaded, locate, uploading
 from fedslice.policies.rllib.runner import RADIO_MAP, BatchedRunner
+from fedslice.policies.training import RunnersLostError
 
 _Answer = TypeVar("_Answer")
 _RUNNER_PATIENCE_S = 25
@@ -34,10 +35,6 @@ _log = logging.getLogger(__name__)
 
 class RoundInterruptedError(Exception):
     """`stop_requested` was set. The algorithm is whole: save it, or call `train()` to go on."""
-
-
-class RunnersLostError(UserError):
-    """No runner answers. The algorithm is whole and can be saved."""
 
 
 class FDRL(Algorithm):

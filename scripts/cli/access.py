@@ -55,7 +55,7 @@ def print_scenario(
 def train(
     scenario: ScenarioName,
     out: Out,
-    method: Annotated[str, typer.Option(help="fdrl, fdrl-priced, hdrl, dac or cac.")] = "fdrl",
+    method: Annotated[str, typer.Option(help="fdrl, fdrl-priced, hdrl, dac, cac or ppo.")] = "fdrl",
     rounds: Annotated[
         int | None,
         typer.Option(min=1, help=f"Rounds in all: {defaults.ROUNDS}, or a resumed run's plan."),
@@ -142,7 +142,8 @@ def evaluate(
         return
     rows = [(metric, f"{value:,.3f}") for metric, value in figures.means.items()]
     rows += [(f"tuned {setting}", str(value)) for setting, value in figures["tuned"].items()]
-    results.print(f"{policy} on {scenario}, {figures['episodes']} episodes")
+    played = f"{figures['episodes']} episodes, protocol: {figures['protocol']}"
+    results.print(f"{policy} on {scenario}, {played}")
     print_table("", ("metric", "mean"), rows)
 
 

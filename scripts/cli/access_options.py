@@ -18,8 +18,9 @@ PolicyName = Annotated[
     str,
     typer.Argument(
         metavar="POLICY",
-        help="A run, trial, checkpoint, export or module:Class; or a baseline: gac, a3, a3-floor, "
-        "a3-set1 to a3-set5, greedy, greedy-map or milp.",
+        help="A run, trial, export, RLlib checkpoint or module:Class; or a baseline: gac, a3, "
+        "a3-floor, a3-set1 to a3-set5, greedy, greedy-map or milp. "
+        "a3+hysteresis_db=3 fixes a setting.",
     ),
 ]
 Overrides = Annotated[

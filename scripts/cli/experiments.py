@@ -37,12 +37,16 @@ def compare(
         str | None,
         typer.Option(
             metavar="A,B",
-            help="By default all but milp. Also module:Class, or a variant such as fdrl+gamma=0.8.",
+            help="Names, variants such as fdrl+gamma=0.8 or a3+hysteresis_db=3, module:Class, or "
+            "folders of trained runs. LABEL=... renames one.",
         ),
     ] = None,
     devices: Annotated[
         str | None,
         typer.Option(metavar="M,N", help="By default 20,50,100 for paper and costly-handoff."),
+    ] = None,
+    over: Annotated[
+        str | None, typer.Option(metavar="KEY=A,B", help="Compare over another scenario key.")
     ] = None,
     seeds: Annotated[int, typer.Option(min=1, max=1000, help="Training seeds.")] = defaults.SEEDS,
     episodes: Annotated[
@@ -68,7 +72,7 @@ def compare(
         played_in_full,
         summarise,
     )
-    from fedslice.policies.experiments.comparison import RESULTS_FILE
+    from fedslice.policies.experiments.comparison import PLAN_FILE, RESULTS_FILE, Plan
 
     with progress_bar("trials") as progress:
         found = fedslice.compare_access(
@@ -76,6 +80,7 @@ def compare(
             out=out,
             methods=methods,
             devices=devices,
+            over=over,
             seeds=seeds,
             rounds=rounds,
             episodes=episodes,
@@ -88,24 +93,26 @@ def compare(
             progress=progress,
             overrides=assignments(overrides),
         )
+    plan = Plan.load(out / PLAN_FILE)
     if as_json:
-        leads = paired_differences(found, "efficiency", found["method"].iloc[0])
-        tables = {"efficiency": summarise(found, "efficiency"), "lead_percent": leads}
+        leads = paired_differences(found, "efficiency", plan.methods[0], plan.axis)
+        tables = {"efficiency": summarise(found, "efficiency", plan.axis), "lead_percent": leads}
         paths = {"results": str(out / RESULTS_FILE), "report": str(out / REPORT_FILE)}
         print_json(
             paths
             | {key: json.loads(each.to_json(orient="records")) for key, each in tables.items()}
         )
         return
-    views = {"": played_in_full(found)}
+    views = {"": played_in_full(found, plan.axis)}
     if len(views[""]) < len(found):
-        views[", on the episodes that milp played"] = played_by_all(found)
+        views[", on the episodes that milp played"] = played_by_all(found, plan.axis)
     for note, view in views.items():
-        for count, rows in view.groupby("devices"):
-            means = rows.groupby("method", sort=False).mean(numeric_only=True)
-            print_methods(
-                f"{scenario}, {count} devices{note}", means.dropna(axis=1).to_dict("index")
-            )
+        for point in plan.points:
+            rows = view[view[plan.axis] == point].groupby("method", sort=False)
+            means = rows.mean(numeric_only=True).dropna(axis=1)
+            if "protocol" in view:
+                means["protocol"] = rows["protocol"].first().fillna("-")
+            print_methods(f"{scenario}, {plan.describe(point)}{note}", means.to_dict("index"))
     results.print(f"report: {out / REPORT_FILE}")
 
 
@@ -117,6 +124,8 @@ def print_methods(title: str, means: Mapping[Any, Mapping[Any, float]]) -> None:
         "served_share": ("served", ".1%"),
         "handoff_cost": ("handoff cost", ",.1f"),
     }
+    if any("protocol" in figures for figures in means.values()):
+        columns["protocol"] = ("protocol", "")
     rows = [
         (
             method,
@@ -141,7 +150,7 @@ def tune(
     force: Force = False,
     as_json: AsJson = False,
 ) -> None:
-    """Search training settings with Ray Tune, and list the best trials."""
+    """Search training settings, scenario keys and seeds with Ray Tune, and list the best trials."""
     from fedslice.policies.experiments.sweep import TABLE_FILE
 
     with progress_bar("trials") as progress:

@@ -18,8 +18,10 @@ from fedslice.policies.experiments.sweep import (
     TABLE_FILE,
     TUNER_FILE,
     Sweep,
+    is_scenario_key,
 )
 from fedslice.policies.runs import plan_run
+from fedslice.policies.training import check_parts
 
 if TYPE_CHECKING:
     from ray.tune import Tuner
@@ -41,6 +43,7 @@ def run_sweep(
     On a cluster of several machines, `out` must be on a disk that they share, as Tune requires.
     """
     Simulator(sweep.scenario)
+    check_parts(plan_run(sweep.scenario, sweep.train))
     with sweep.claim(out, resume=resume, force=force) as begin:
         start_ray(address)
         require_resources({"CPU": 1 + sweep.runners}, f"a trial with {sweep.runners} runners")
@@ -55,10 +58,25 @@ def run_sweep(
             raise KeyboardInterrupt  # which Tune caught, to save its state
         sweep.check_inputs(out)
         table = pd.DataFrame([_row(sweep, result) for result in results])
-        table = table.sort_values(["rounds", sweep.metric], ascending=False, ignore_index=True)
+        table = _ranked(sweep, table)
         with SWEEP_FORMAT.writing(out, remove=()) as draft:
             write_csv(table, draft / TABLE_FILE)
     return table
+
+
+def _ranked(sweep: Sweep, table: pd.DataFrame) -> pd.DataFrame:
+    """Rank settings by their mean over the seeds, so that a lucky seed does not win."""
+    order = ["rounds", sweep.metric]
+    if "seed" in sweep.search:
+        settings = table[[_column(name) for name in sweep.search if name != "seed"]]
+        groups = table.groupby([*(settings[name].astype(str) for name in settings), "rounds"])
+        table.insert(1, "mean_over_seeds", groups[sweep.metric].transform("mean"))
+        order.insert(1, "mean_over_seeds")
+    return table.sort_values(order, ascending=False, ignore_index=True)
+
+
+def _column(name: str) -> str:
+    return "scenario.reward" if name == "reward" else name  # which is a metric too
 
 
 def _trial_count(sweep: Sweep) -> int:
@@ -69,7 +87,12 @@ def _row(sweep: Sweep, result: Any) -> dict[str, Any]:
     return {
         sweep.metric: result.metrics["evaluation"]["env_runners"][sweep.metric],
         "rounds": result.metrics["training_iteration"],
-        **{name: result.config[name] for name in sweep.search},
+        **{
+            _column(name): (
+                result.config["env_config"] if is_scenario_key(name) else result.config
+            )[name]
+            for name in sweep.search
+        },
         "trial": result.path,
     }
 
@@ -87,7 +110,10 @@ def _search_space(sweep: Sweep) -> dict[str, Any]:
     }
     varied = {name: draw[each.way()[0]](sweep.values(name)) for name, each in sweep.search.items()}
     run = plan_run(sweep.scenario, sweep.train, seed=sweep.seed)
-    config = FDRLConfig.for_run(run).training(**varied).evaluation(evaluation_interval=1)
+    changes = {name: varied.pop(name) for name in sweep.search if is_scenario_key(name)}
+    config = FDRLConfig.for_run(run).environment(env_config=changes)
+    config.debugging(seed=varied.pop("seed", sweep.seed))
+    config.training(**varied).evaluation(evaluation_interval=1)
     config.env_runners(num_env_runners=sweep.runners)
     return dict(config.to_dict())
 
@@ -123,7 +149,10 @@ def _tuner(sweep: Sweep, out: Path, resume: bool, progress: Progress | None) -> 
             mode="max",
             num_samples=sweep.samples,
             scheduler=scheduler,
-            search_alg=BasicVariantGenerator(random_state=sweep.seed),
+            search_alg=BasicVariantGenerator(
+                random_state=sweep.seed,
+                constant_grid_search="seed" in sweep.search,  # each seed gets the same draws
+            ),
             trial_dirname_creator=lambda trial: f"trial_{trial.trial_id}",
         ),
         run_config=tune.RunConfig(

@@ -166,7 +166,7 @@ def test_a_path_may_start_at_the_home_folder(monkeypatch, tmp_path):
         (lambda: library.evaluate_access("paper", BestOrIdle), "`scenario` must be"),
         (lambda: library.explain_access("gac", "paper", device=0.5, slot=1), "`device` must be"),
         (lambda: library.compare_access(out="x", methods=[]), "methods"),
-        (lambda: library.compare_access(out="x", methods=[BestOrIdle(1)]), "evaluate_access"),
+        (lambda: library.compare_access(out="x", methods=[len]), "`methods` takes"),
         (lambda: library.compare_access(out="x", devices=0), "devices"),
         (lambda: library.tune_access("none.yaml", out="x"), "cannot read none.yaml"),
     ],

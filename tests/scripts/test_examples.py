@@ -48,7 +48,7 @@ def test_the_latency_tutorial_finds_its_own_truth(tmp_path):
 def test_stock_dqn_trains_by_the_registered_name_and_is_evaluated(fedslice, tmp_path):
     printed = run_example("stock_dqn", tmp_path)
     assert float(re.search(r"TD error (\S+)", printed)[1]) > 0
-    evaluate = ("access", "evaluate", "stock_dqn:StockPolicy", "paper", "--set", "devices=6")
+    evaluate = ("access", "evaluate", "runs/stock-dqn", "paper", "--set", "devices=6")
     assert fedslice.json(*evaluate, cwd=tmp_path)["served_share"] > 0.2
 
 

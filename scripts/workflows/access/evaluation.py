@@ -30,11 +30,14 @@ class AccessEvaluation(Displayable, Mapping[str, Any]):
         Each metric's mean over the episodes, without the mapping's other keys.
     per_episode
         A DataFrame with a row for each episode and a column for each metric.
+    per_device
+        One with a row for each episode and device: its throughput, served share and reward.
     """
 
     def __init__(self, report: EvaluationReport) -> None:
         self.means = report.evaluation.means()
         self.per_episode = report.evaluation.episodes
+        self.per_device = report.evaluation.devices
         self._figures: dict[str, Any] = report.as_json()
 
     def __getitem__(self, key: str) -> Any:
@@ -50,6 +53,7 @@ class AccessEvaluation(Displayable, Mapping[str, Any]):
 
     def _display(self) -> tuple[str, pd.DataFrame]:
         text = f"Test episodes: {self['episodes']}. Figures are per slot, unless they are shares."
+        text += f"\nProtocol: {self['protocol']}"
         if tuned := ", ".join(f"{name}={value}" for name, value in self["tuned"].items()):
             text += f"\nTuned on validation episodes: {tuned}"
         return text, pd.DataFrame({"mean": self.means})
@@ -76,6 +80,7 @@ def evaluate_access(
     policy
         What `train_access` returned, a folder with a trained policy, a baseline's name, a `Policy`
         class or its import path, or a `Policy` object. A class is first tuned over its `grid`.
+        A checkpoint of one of RLlib's own algorithms works too, and its pickles are then run.
     scenario, overrides, **keys
         The scenario and changes to it, as for `access_scenario`.
     episodes

@@ -1,6 +1,6 @@
-"""Experiments of many trials on Ray Tune: comparing methods, and searching training settings."""
+"""Experiments of many trials on Ray Tune: comparing methods, and searching settings."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import pandas as pd
@@ -11,9 +11,23 @@ from fedslice.common.errors import UserError, describe_invalid
 from fedslice.common.progress import Progress
 from fedslice.envs.loading import ScenarioSource
 from fedslice.policies import defaults
-from fedslice.policies.experiments.comparison import DEFAULT_METHODS, Plan
+from fedslice.policies.experiments.comparison import (
+    COMPARISON_FORMAT,
+    DEFAULT_METHODS,
+    PLAN_FILE,
+    Over,
+    Plan,
+)
 from fedslice.policies.experiments.sweep import read_sweep
-from fedslice.policies.policy import Policy
+from fedslice.policies.specs import written_value
+from fedslice.scripts.workflows.access.choices import (
+    ChosenMethods,
+    Methods,
+    chosen_methods,
+    chosen_sweep,
+    listed,
+    plain_value,
+)
 from fedslice.scripts.workflows.access.evaluation import MAX_EPISODES
 from fedslice.scripts.workflows.access.scenarios import (
     Overrides,
@@ -21,7 +35,7 @@ from fedslice.scripts.workflows.access.scenarios import (
     as_settings,
     chosen_scenario,
 )
-from fedslice.scripts.workflows.comparison import PolicyClasses, compare
+from fedslice.scripts.workflows.comparison import compare
 from fedslice.scripts.workflows.tuning import run_sweep
 
 _MAX_SEEDS = 1000
@@ -32,8 +46,9 @@ def compare_access(
     scenario: ScenarioSource = "paper",
     *,
     out: AnyPath,
-    methods: str | Iterable[str | type[Policy]] | None = None,
+    methods: Methods | None = None,
     devices: int | str | Iterable[int] | None = None,
+    over: str | Mapping[str, Iterable[Any]] | None = None,
     seeds: int = defaults.SEEDS,
     rounds: int = defaults.ROUNDS,
     episodes: int = defaults.EPISODES,
@@ -56,11 +71,14 @@ def compare_access(
     out
         The folder for the tables, the figures, `report.html` and each trial's policy.
     methods
-        Names of methods and baselines, variants such as "fdrl+gamma=0.8", and `Policy` classes or
-        their import paths. By default, every built-in one but "milp".
+        A list, or a mapping from labels. Each is a name, a variant such as "fdrl+gamma=0.8" or
+        ``{"method": "fdrl", "network": Deep()}``, or any policy that `evaluate_access` takes. By
+        default, the DDQN's methods and the quick rules.
     devices
         The numbers of devices to compare at. By default 20, 50 and 100 for the presets "paper" and
         "costly-handoff", and otherwise the scenario's own.
+    over
+        Another scenario key to compare over, as in ``{"radio.power_dbm": [40, 46]}``.
     seeds, rounds
         How many times each method that learns is trained, and for how many federated rounds.
     episodes, milp_episodes
@@ -70,7 +88,7 @@ def compare_access(
     seed
         Picks the test episodes and the first training seed.
     resume, force
-        Run only the trials that `out` lacks, or replace them all.
+        Run only the trials that `out` lacks, those of added methods too; or replace them all.
     address
         The Ray cluster to join, as for `start_ray`. By default RAY_ADDRESS, or else a private Ray.
     progress
@@ -79,7 +97,7 @@ def compare_access(
     Returns
     -------
     DataFrame
-        A row for each method, number of devices, seed and episode, and a column for each metric.
+        A row for each method, swept value, seed and episode, and a column for each metric.
 
     Raises
     ------
@@ -88,61 +106,49 @@ def compare_access(
         `force` is set.
     """
     chosen = chosen_scenario(scenario, overrides, keys)
+    folder, swept = as_path("out", out), None if over is None else chosen_sweep(over)
+    if swept and swept[0] == "devices":
+        if devices is not None:
+            raise UserError("give the numbers of devices in `devices` or in `over`, not in both")
+        devices, swept = swept[1], None
     if devices is None:
-        as_in_paper = scenario in _PAPERS_SCENARIOS and "devices" not in all_changes(
-            overrides, keys
+        is_chosen = swept or "devices" in all_changes(overrides, keys)
+        devices = (
+            _PAPERS_DEVICES if scenario in _PAPERS_SCENARIOS and not is_chosen else chosen.devices
         )
-        devices = _PAPERS_DEVICES if as_in_paper else chosen.devices
-    names, classes = _named_methods(DEFAULT_METHODS if methods is None else methods)
+    if methods is None and resume and COMPARISON_FORMAT.own_files(folder):
+        earlier = Plan.load(folder / PLAN_FILE)
+        named = ChosenMethods(list(earlier.methods), earlier.definitions, earlier.trained)
+    else:
+        named = chosen_methods(DEFAULT_METHODS if methods is None else methods)
+    settings = as_settings("hyperparameters", hyperparameters)
     try:
         plan = Plan(
             scenario=chosen,
-            methods=names,
-            devices=_listed(devices),
+            methods=tuple(named.methods),
+            definitions=named.definitions,
+            trained=named.trained,
+            devices=listed(devices),
+            over=Over(key=swept[0], values=swept[1]) if swept else None,
             seeds=as_whole_number("seeds", seeds, 1, _MAX_SEEDS),
             episodes=as_whole_number("episodes", episodes, 1, MAX_EPISODES),
             milp_episodes=as_whole_number("milp_episodes", milp_episodes, 1),
             rounds=as_whole_number("rounds", rounds, 1),
-            settings=as_settings("hyperparameters", hyperparameters),
+            settings={key: plain_value(written_value(value)) for key, value in settings.items()},
             seed=as_seed(seed),
         )
     except ValidationError as error:
         raise UserError(describe_invalid(error)) from error
-    folder = as_path("out", out)
     done = compare(
         plan,
         folder,
-        classes=classes,
+        own=named.own,
         address=address,
         resume=resume,
         force=force,
         progress=progress,
     )
     return done.results
-
-
-def _named_methods(methods: object) -> tuple[tuple[str, ...], PolicyClasses]:
-    """Return each method's name, and the classes among them under theirs."""
-    names, classes = [], {}
-    for method in _listed(methods):
-        if isinstance(method, str):
-            names.append(method)
-        elif isinstance(method, type) and issubclass(method, Policy):
-            names.append(method.__name__)
-            classes[method.__name__] = method
-        else:
-            raise UserError(
-                f"`methods` takes names and Policy classes; got {type(method).__name__}. "
-                "To measure a trained run or a policy object, use evaluate_access"
-            )
-    return tuple(names), classes
-
-
-def _listed(values: object) -> tuple[Any, ...]:
-    """Return the items of a list or of a text with commas, or else the one value given."""
-    if isinstance(values, str):
-        return tuple(part.strip() for part in values.split(",") if part.strip())
-    return tuple(values) if isinstance(values, Iterable) else (values,)
 
 
 def tune_access(
@@ -155,7 +161,7 @@ def tune_access(
     address: str | None = None,
     progress: Progress | None = None,
 ) -> pd.DataFrame:
-    """Search training settings with Ray Tune, scoring them on validation episodes.
+    """Search training settings, scenario keys and seeds, scoring them on validation episodes.
 
     Parameters
     ----------

@@ -12,6 +12,7 @@ from fedslice.envs.simulator import Simulator
 from fedslice.policies.assessment import prepare_scenario
 
 if TYPE_CHECKING:
+    from fedslice.envs.aec_env import TurnBasedAccessEnv
     from fedslice.envs.parallel_env import AccessEnv
 
 #: Changes to settings, by plain or dotted key, as in `{"devices": 100, "radio.model": "umi"}`.
@@ -53,7 +54,12 @@ def access_scenario(
 
 
 def parallel_env(
-    scenario: ScenarioSource = "paper", *, overrides: Overrides = None, **keys: Any
+    scenario: ScenarioSource = "paper",
+    *,
+    flat: bool = False,
+    render_mode: str | None = None,
+    overrides: Overrides = None,
+    **keys: Any,
 ) -> "AccessEnv":
     """Open a scenario as a PettingZoo parallel environment in which each device is an agent.
 
@@ -61,6 +67,10 @@ def parallel_env(
     ----------
     scenario, overrides, **keys
         The scenario and changes to it, as for `access_scenario`.
+    flat
+        Give each observation as one vector, with the action mask in `info`, as SuperSuit needs.
+    render_mode
+        "rgb_array", for wrappers that ask. `render()` gives an image in any case.
 
     Returns
     -------
@@ -80,7 +90,39 @@ def parallel_env(
     """
     from fedslice.envs.parallel_env import AccessEnv  # no command needs PettingZoo
 
-    return AccessEnv(chosen_scenario(scenario, overrides, keys))
+    return AccessEnv(chosen_scenario(scenario, overrides, keys), flat=flat, render_mode=render_mode)
+
+
+def aec_env(
+    scenario: ScenarioSource = "paper",
+    *,
+    flat: bool = False,
+    render_mode: str | None = None,
+    overrides: Overrides = None,
+    **keys: Any,
+) -> "TurnBasedAccessEnv":
+    """Open a scenario as a PettingZoo environment in which devices choose in turn.
+
+    Parameters
+    ----------
+    scenario, flat, render_mode, overrides, **keys
+        As for `parallel_env`.
+
+    Returns
+    -------
+    TurnBasedAccessEnv
+        Devices that hold a pair first say whether they stay. The others then choose among the
+        pairs that still have room, as the built-in learners do.
+
+    Raises
+    ------
+    UserError
+        If the scenario is invalid.
+    """
+    from fedslice.envs.aec_env import TurnBasedAccessEnv
+
+    chosen = chosen_scenario(scenario, overrides, keys)
+    return TurnBasedAccessEnv(chosen, flat=flat, render_mode=render_mode)
 
 
 def chosen_scenario(

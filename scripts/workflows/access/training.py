@@ -53,7 +53,9 @@ class AccessRun(Displayable, TrainingResult):
         if not self.checkpoint.exists():
             return f"{text} (since removed)", None
         curve = self.curve.set_index("round").loc[: self.rounds]
-        last = curve.filter(["efficiency", "served_devices", "td_loss"]).tail(_ROUNDS_SHOWN)
+        last = curve.filter(["efficiency", "served_devices", "td_loss", "entropy"]).tail(
+            _ROUNDS_SHOWN
+        )
         return f"{text}\nThe last rounds, while exploring:", last
 
 
@@ -86,11 +88,12 @@ def train_access(
     out
         The folder for the checkpoints and the learning curve.
     method
-        "fdrl", "fdrl-priced", "hdrl", "dac" or "cac".
+        "fdrl", "fdrl-priced", "hdrl", "dac" or "cac"; or the baseline "ppo", which needs no Ray.
     rounds
         Federated rounds in all. By default 30, or what a resumed run had planned.
     hyperparameters
-        Changes to the training, as in ``{"gamma": 0.8}``.
+        Changes to the training, as in ``{"gamma": 0.8}``. "network" takes a `QNetwork` of your
+        own, and "aggregation" an `Aggregation`.
     preset
         "paper" trains with the paper's literal settings.
     sealed
@@ -125,7 +128,7 @@ def train_access(
     >>> fedslice.train_access("paper", devices=6, rounds=2, out="runs/small").rounds
     2
     """
-    settings = {"method": method, "sealed": sealed}
+    settings: dict[str, Any] = {"method": method} | ({"sealed": sealed} if sealed else {})
     settings |= as_settings("hyperparameters", hyperparameters)
     changes = all_changes(overrides, keys)
     run = plan_run(

@@ -1,0 +1,87 @@
+"""One trial of a comparison: made ready beside the driver, and carried out anywhere."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+import pandas as pd
+
+from fedslice.common.errors import naming_key
+from fedslice.envs.randomness import Episode, Purpose
+from fedslice.envs.scenario import Scenario
+from fedslice.envs.simulator import Simulator
+from fedslice.policies.catalogue import PolicySource, load_trained, open_policy, policy_class
+from fedslice.policies.checkpoints import CURVE_FILE
+from fedslice.policies.evaluation import evaluate
+from fedslice.policies.evaluation.bound import reward_bound
+from fedslice.policies.experiments.comparison import BOUND, DEVICES_FILE, RESULTS_FILE, Plan, Trial
+from fedslice.policies.policy import Policy
+from fedslice.policies.runs import Run
+from fedslice.policies.training import check_parts, train
+
+_POINTS_ON_A_CURVE = 10
+
+#: Classes and objects under their names in a plan. Ray sends them along, even from a notebook.
+OwnPolicies = Mapping[str, type[Policy] | Policy]
+
+
+@dataclass(frozen=True)
+class Job:
+    """A trial's whole input. With neither a run nor a policy, it works out the bound."""
+
+    scenario: Scenario
+    tests: list[Episode]
+    policy: PolicySource | None = None
+    run: Run | None = None
+    rounds: int = 0
+
+
+def prepare_jobs(plan: Plan, own: OwnPolicies, trials: list[Trial]) -> list[Job]:
+    """Return each trial's job, having refused what would fail in it."""
+    jobs, checked = [], set()
+    for trial in trials:
+        method, scenario = trial.method, plan.scenario_of(trial)
+        tests = [Episode(Purpose.TEST, plan.seed, number) for number in trial.episodes]
+        if plan.learns(method):
+            run, rounds = plan.run_of(trial)
+            job = Job(run.scenario, tests, run=run, rounds=rounds)
+        else:
+            policy = None if method == BOUND else own.get(method, plan.definition(method))
+            job = Job(scenario, tests, policy)
+        if repr(job.scenario) not in checked:
+            Simulator(job.scenario)
+        if method not in checked:
+            with naming_key(method):
+                if job.run:
+                    check_parts(job.run)
+                elif isinstance(job.policy, str) and method not in plan.trained:
+                    policy_class(job.policy)
+        checked |= {repr(job.scenario), method}
+        jobs.append(job)
+    return jobs
+
+
+def carry_out(job: Job, scratch: Path) -> Path:
+    """Train if need be, evaluate, and return a folder of the results, the curve and the policy."""
+    kept, policy = scratch / "kept", job.policy
+    kept.mkdir()
+    if job.run:
+        every = max(job.rounds // _POINTS_ON_A_CURVE, 1)
+        train(job.run, scratch / "run", job.rounds, save_every_s=float("inf"), validate_every=every)
+        with load_trained(scratch / "run").writing(kept) as draft:
+            (scratch / "run" / CURVE_FILE).rename(draft / CURVE_FILE)
+        policy = kept
+
+    simulator, numbers = Simulator(job.scenario), [test.number for test in job.tests]
+    if policy is None:
+        rows = pd.DataFrame({BOUND: [reward_bound(simulator, test) for test in job.tests]})
+    else:
+        ready = open_policy(policy, simulator)
+        evaluation = evaluate(ready.policy, simulator, job.tests)
+        tuned = " ".join(f"{key}={value}" for key, value in ready.tuned.items())
+        rows = evaluation.episodes.assign(tuned=tuned, protocol=ready.policy.protocol)
+        devices = evaluation.devices.assign(episode=lambda own: own["episode"] + numbers[0])
+        devices.to_csv(kept / DEVICES_FILE, index=False, float_format="%.5g")
+    rows.insert(0, "episode", numbers)
+    rows.to_csv(kept / RESULTS_FILE, index=False)
+    return kept
