@@ -150,15 +150,14 @@ def importing_from(folder: Path) -> Iterator[None]:
 
 def _find(path: str) -> object:
     module, _, inside = path.partition(":")
+    if path in _known:  # a loaded module comes first, since a notebook may define a class anew
+        return getattr(sys.modules.get(module), inside, _known[path])
     if module != "__main__" and (
         module.partition(".")[0] in sys.stdlib_module_names or module.endswith(".__main__")
     ):
         raise UserError(f"{path} names no part: {module} is a program, or belongs to Python")
-    # A loaded module comes first, since a notebook may have defined the class anew.
-    if found := getattr(sys.modules.get(module), inside, None) or _known.get(path):
-        return found
     script = sys.modules["__main__"]
-    if module == _module_name(script) and hasattr(script, inside):
+    if module in ("__main__", _module_name(script)) and hasattr(script, inside):
         return getattr(script, inside)
     if module == "__main__" or "locals." in inside:
         raise UserError(

@@ -43,7 +43,7 @@ COLUMN_STYLE: dict[Any, Any] = {
     "lines.markersize": 4,
     "pdf.fonttype": 42,
 }
-_COLUMN_IN, _LEGEND_LETTERS, _LEGEND_ROW_IN = 3.5, 54, 0.15
+_COLUMN_IN, _LEGEND_LETTERS, _LEGEND_ROW_IN = 3.5, 62, 0.15
 
 _Styles = dict[str, dict[str, Any]]
 
@@ -93,10 +93,17 @@ def _learning_figures(plan: Plan, curves: pd.DataFrame, styles: _Styles) -> Iter
 
 
 def _styles(methods: tuple[str, ...]) -> _Styles:
+    """A method keeps its usual colour, unless an earlier one has it and another is free."""
+    colours: dict[str, str] = {}
+    for method in methods:
+        choices = (method_colour(method), *PALETTE)
+        colours[method] = next(
+            (each for each in choices if each not in colours.values()), choices[0]
+        )
     looks = zip(methods, itertools.cycle("osD^vPX*h<>"), itertools.cycle(("-", "--", "-.", ":")))
     return {
         method: {
-            "color": method_colour(method),
+            "color": colours[method],
             "marker": marker,
             "ls": line,
             "zorder": 3 if method == methods[0] else 2,
@@ -174,7 +181,7 @@ def _served(results: pd.DataFrame) -> Figure:
         places = np.arange(len(shares)) - 0.4 + width * (index + 0.5)
         label = _text(column.removeprefix("served_share_"))
         axes.bar(places, shares[column], width, color=colour, label=label)
-    names = [_text(method, 22) for method in shares.index]
+    names = [_text(method, 30) for method in shares.index]
     axes.set_xticks(range(len(shares)), names, rotation=30, ha="right")
     axes.set_ylim(0, 1)
     axes.yaxis.set_major_formatter(PercentFormatter(1))

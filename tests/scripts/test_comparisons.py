@@ -1,5 +1,6 @@
 """Comparisons of users' own parts, over any key, and what they write for a paper."""
 
+import re
 import runpy
 import shutil
 import subprocess
@@ -207,3 +208,16 @@ def test_a_sweep_searches_scenario_keys_and_ranks_by_the_mean_over_seeds(ray_run
     assert set(table["seed"][:2]) == {1, 2}
     np.testing.assert_allclose(table["mean_over_seeds"][:2], table["reward"][:2].mean())
     assert table["reward"][2] != table["reward"][3]
+
+
+@pytest.mark.slow
+def test_the_blocks_of_the_page_on_extending_run(ray_running, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    page, variables = (
+        (EXAMPLES.parent / "docs/extending.md").read_text("utf-8"),
+        {"__name__": "__main__"},
+    )
+    for block in re.findall(r"^```python\n(.*?)^```", page, re.S | re.M):
+        exec(block, variables)
+    assert variables["run"].curve["weight_bytes"].iloc[-1] > 0
+    assert np.isfinite(variables["model"].errors.r2)

@@ -98,10 +98,15 @@ def access_coverage(
     layout = lay_out(chosen)
     devices = reception_of_devices(chosen, layout, seed)
     if picture:
-        from fedslice.explain.access.coverage_figure import coverage_figure  # matplotlib is slow
+        import matplotlib  # which is slow
+
+        from fedslice.explain.access.coverage_figure import coverage_figure
 
         figure = coverage_figure(layout, reception_over_ground(chosen, layout, seed), devices)
-        with atomic_path(picture) as draft:
+        with (
+            atomic_path(picture) as draft,
+            matplotlib.rc_context({"pdf.fonttype": 42}),
+        ):  # no Type 3
             figure.savefig(draft, dpi=130)
     return Coverage(
         coupling_loss_db=_by_percentile(devices.coupling_loss_db),
