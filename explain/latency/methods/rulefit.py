@@ -15,7 +15,8 @@ from fedslice.common.arrays import BoolArray, FloatArray
 from fedslice.explain.latency.methods.rules import MIN_ROWS_PER_RULE, Rule
 
 MAX_RULES = 20
-MAX_OVERLAP = 0.6  # of two rules: rows under both, over rows under either
+# Of two rules: rows under both, over rows under either. Real rows overlap more than swapped ones.
+MAX_OVERLAP = 0.5
 MAX_CORRELATION = 0.85  # which also catches a rule and its near opposite
 MIN_GAIN = 5e-4  # of the outcome's variance, for a rule to earn its place
 BREVITY = 0.85  # each further bound must raise a rule's gain by more than this takes off

@@ -21,8 +21,7 @@ from fedslice.federation.latency.strategies.optimiser import AdamState, schedule
 from fedslice.federation.latency.strategies.soap import soap_step
 from fedslice.federation.latency.tasks import Reply, SliceData, TaskResult
 
-_DAMPING_ROWS = 3000  # over the training rows: a small table needs more damping
-_DAMPING_LIMITS = 0.1, 0.5
+_DAMPING, _MAX_DAMPING = 0.13, 0.5  # for each weight per training row, and at most
 _MIN_BATCHES = 10  # in a slice's rows; the noise of small batches holds off overfitting
 
 
@@ -72,5 +71,5 @@ class SummedGradients(Strategy):
         if length == 0:
             return state
         rate = scheduled_rate(self.learning_rate, round.number, round.rounds)
-        damping = float(np.clip(_DAMPING_ROWS / rows, *_DAMPING_LIMITS))
+        damping = min(_DAMPING * network.size / rows, _MAX_DAMPING)
         return soap_step(state, network, gradient / length, rate, damping)
