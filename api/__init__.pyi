@@ -11,6 +11,7 @@ from .envs.simulator import Observation as Observation
 from .envs.traffic import TrafficModel as TrafficModel
 from .envs.turns import choose_in_turn as choose_in_turn
 from .estimator import FederatedLatencyRegressor as FederatedLatencyRegressor
+from .explain.console.server import open_server as open_server
 from .explain.latency.advice import advise as advise
 from .explain.latency.explainer import Explainer as Explainer
 from .explain.latency.kubernetes import kubernetes_patch as kubernetes_patch

@@ -1,4 +1,4 @@
-"""docs/api.md and the docstrings, checked against the code."""
+"""The reference pages and the docstrings, checked against the code."""
 
 import doctest
 import inspect
@@ -11,7 +11,8 @@ import pytest
 
 import fedslice
 
-PAGE = (Path(__file__).parents[2] / "docs/api.md").read_text(encoding="utf-8")
+DOCS = Path(__file__).parents[2] / "docs"
+PAGE = (DOCS / "api.md").read_text(encoding="utf-8")
 
 #: The first cell of each row of the page's reference: a name, and its arguments if it has brackets.
 ROWS = dict(re.findall(r"^\| `([\w.]+)(\(.*?\))?` \|", PAGE, re.M))
@@ -56,6 +57,23 @@ def test_each_docstring_has_the_arguments_the_result_and_the_errors(name):
     if inspect.signature(function).return_annotation is not None:
         assert documented.get("Returns")
     assert documented.get("Raises")
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "federation.latency.model.folder:MODEL_FORMAT",
+        "federation.latency.stages.checkpoint:CHECKPOINT_FORMAT",
+        "policies.checkpoints:POLICY_FORMAT",
+        "policies.checkpoints:RUN_FORMAT",
+        "policies.experiments.comparison:COMPARISON_FORMAT",
+        "policies.experiments.sweep:SWEEP_FORMAT",
+    ],
+)
+def test_the_table_of_stored_folders_has_each_formats_version(name):
+    stored = pkgutil.resolve_name(f"fedslice.{name}")
+    row = f"| `{stored.description_file}` | {stored.version} | `{stored.file_list}`"
+    assert row in (DOCS / "ray.md").read_text(encoding="utf-8")
 
 
 @pytest.mark.slow

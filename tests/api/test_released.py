@@ -1,7 +1,7 @@
 """Programs that follow the manual of version 0.1 keep working.
 
 `released-blocks/` holds that manual's Python blocks word for word, by page and position. Never edit
-them. The examples of that version are run by tests/scripts.
+them. It also has the one example that was rewritten since; tests/scripts runs the others.
 """
 
 import ast
@@ -144,3 +144,11 @@ def test_the_rllib_blocks_train_save_and_restore():
     report = "print(algorithm.iteration, algorithm.config.gamma, len(module.get_state()) > 0)"
     printed = run_script(start, block("ray-1"), block("ray-2"), report)
     assert printed.splitlines()[-1] == "1 0.8 True"
+
+
+@pytest.mark.slow
+def test_the_released_stock_dqn_trains_and_plays_through_its_own_policy(fedslice):
+    Path("stock_dqn.py").write_text(block("stock_dqn"))
+    assert "TD error" in run_script("import stock_dqn; stock_dqn.main()")
+    evaluate = ("access", "evaluate", "stock_dqn:StockPolicy", "paper", "--set", "devices=6")
+    assert fedslice.json(*evaluate, "--episodes", 2)["served_share"] > 0.2
