@@ -1,9 +1,12 @@
 """A comparison's figures and tables: on one page, and as files that are ready for a paper."""
 
 import base64
+import io
+import math
 import re
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import matplotlib
 import pandas as pd
@@ -42,37 +45,39 @@ class ResultTable:
 
 
 def write_report(comparison: Comparison, out: Path) -> Path:
-    plan, results, found = comparison.plan, comparison.results, tables(comparison)
-    pictures = _write_figures(comparison, out / _FIGURES)
-    for name, source in _latex_tables(comparison, found).items():
+    content = report_content(comparison)
+    for name, png in content["pngs"].items():
+        with atomic_path(out / _FIGURES / f"{name}.png") as draft:
+            draft.write_bytes(png)
+    with matplotlib.rc_context(COLUMN_STYLE):
+        for named in named_figures(comparison):
+            with atomic_path(out / _FIGURES / f"{named.name}.pdf") as draft:
+                named.figure.savefig(draft, dpi=150)
+    for name, source in _latex_tables(comparison, content["tables"]).items():
         with atomic_path(out / _TABLES / f"{name}.tex") as draft:
             draft.write_text(source, encoding="utf-8")
-    tuned = results.dropna(subset="tuned").groupby(["method", plan.axis])["tuned"].first()
-    page = render(
-        "access/report.html",
-        plan=plan,
-        protocols=protocols(comparison),
-        tables=found,
-        pictures=pictures,
-        tuned=tuned.items(),
-        asset=asset,
-    )
     with atomic_path(out / REPORT_FILE) as draft:
-        draft.write_text(page, encoding="utf-8")
+        draft.write_text(render("access/report.html", **content, asset=asset), encoding="utf-8")
     return out / REPORT_FILE
 
 
-def _write_figures(comparison: Comparison, folder: Path) -> list[tuple[str, str]]:
-    """Write each figure as a PDF one column wide and as a PNG. Return the captions and PNGs."""
-    pictures = []
-    for suffix, style in (("pdf", COLUMN_STYLE), ("png", PAGE_STYLE)):
-        with matplotlib.rc_context(style):
-            for named in named_figures(comparison):
-                with atomic_path(path := folder / f"{named.name}.{suffix}") as draft:
-                    named.figure.savefig(draft, dpi=150)
-                if suffix == "png":
-                    pictures.append((named.caption, base64.b64encode(path.read_bytes()).decode()))
-    return pictures
+def report_content(comparison: Comparison) -> dict[str, Any]:
+    """Return all that the report shows. The console shows the same."""
+    plan, results, pngs, pictures = comparison.plan, comparison.results, {}, []
+    with matplotlib.rc_context(PAGE_STYLE):
+        for named in named_figures(comparison):
+            named.figure.savefig(png := io.BytesIO(), format="png", dpi=150)
+            pngs[named.name] = png.getvalue()
+            pictures.append((named.caption, base64.b64encode(png.getvalue()).decode()))
+    tuned = results.dropna(subset="tuned").groupby(["method", plan.axis])["tuned"].first()
+    return {
+        "plan": plan,
+        "protocols": protocols(comparison),
+        "tables": tables(comparison),
+        "pngs": pngs,
+        "pictures": pictures,
+        "tuned": list(tuned.items()),
+    }
 
 
 def protocols(comparison: Comparison) -> dict[str, str]:
@@ -87,33 +92,36 @@ def protocols(comparison: Comparison) -> dict[str, str]:
     return {method: str(known.get(method, "not recorded")) for method in comparison.plan.methods}
 
 
-def tables(comparison: Comparison) -> list[ResultTable]:
-    """The lead of the first method over each other one, and then every metric."""
-    plan, results = comparison.plan, comparison.results
+def measured_metrics(results: pd.DataFrame) -> dict[str, str]:
+    """Return the title of each metric that the results have. Older ones have fewer."""
     served = {
         column: f"Served share of {column.removeprefix('served_share_')}"
         for column in results.filter(regex="^served_share_").columns
     }
-    metrics, led = METRICS | served, dict(_LEADS)
+    measured = results.dropna(axis="columns", how="all")
+    metrics = {name: title for name, title in (METRICS | served).items() if name in measured}
     if results["reward"].sub(results["efficiency"]).abs().max() < 1e-9:
-        del metrics["reward"], led["reward"]  # which is the efficiency again
-    first, found = plan.methods[0], []
-    for metric, name in led.items() if len(plan.methods) > 1 else ():
-        leads = paired_differences(results, metric, first, plan.axis)
-        found.append(_table(f"lead-{metric}", f"Lead of {first} in {name}, %", plan, leads))
+        del metrics["reward"]  # which is the efficiency again
+    return metrics
+
+
+def tables(comparison: Comparison) -> list[ResultTable]:
+    """The lead of the first method over each other one, and then every metric."""
+    plan, results = comparison.plan, comparison.results
+    metrics, first, found = measured_metrics(results), plan.methods[0], []
+    for metric, name in _LEADS.items():
+        if metric in metrics and len(plan.methods) > 1:
+            leads = paired_differences(results, metric, first, plan.axis)
+            found.append(_table(f"lead-{metric}", f"Lead of {first} in {name}, %", plan, leads))
     return found + [
         _table(metric, title, plan, summarise(results, metric, plan.axis))
         for metric, title in metrics.items()
-        if metric in results and results[metric].notna().any()  # older results have fewer
     ]
 
 
 def _table(name: str, title: str, plan: Plan, figures: pd.DataFrame) -> ResultTable:
     largest, are_leads = figures.iloc[:, 2].abs().max(), "percent" in figures
-    if are_leads:
-        style = "+.3f" if largest < 1 else "+.2f"
-    else:
-        style = ",.0f" if largest >= 1000 else ".1f" if largest >= 30 else ".3f"
+    style = ",.0f" if largest >= 1000 else ".1f" if largest >= 30 else ".3f"
     numbers = {
         method: [("-", "", "")] * len(plan.points)
         for method in plan.methods
@@ -121,17 +129,26 @@ def _table(name: str, title: str, plan: Plan, figures: pd.DataFrame) -> ResultTa
     }
     rows = {method: [("-", "")] * len(plan.points) for method in numbers}
     for method, point, *values in figures.itertuples(index=False):
-        figure, low, high = ("" if pd.isna(each) else f"{each:{style}}" for each in values)
-        words = [f"{low} to {high}"] * bool(low) + [_verdict(*values[1:])] * are_leads
+        figure, low, high, *verdict = lead_cell(*values) if are_leads else _styled(values, style)
+        words = [f"{low} to {high}"] * bool(low) + verdict
         numbers[method][plan.points.index(point)] = (figure, low, high)
         rows[method][plan.points.index(point)] = (figure or "-", ", ".join(words))
     return ResultTable(name, title, numbers, rows)
 
 
-def _verdict(low: float, high: float) -> str:
+def lead_cell(percent: float, low: float, high: float) -> list[str]:
+    """Return a lead and its interval, with digits enough to show each sign, and a verdict."""
+    least = min((abs(each) for each in (percent, low, high) if abs(each) > 0), default=1)
+    decimals = min(max(-math.floor(math.log10(least)), 2), 6)
     if pd.isna(low):
-        return "too few episodes"
-    return "within noise" if low <= 0 <= high else "beyond noise"
+        verdict = "too few episodes"
+    else:
+        verdict = "within noise" if low <= 0 <= high else "beyond noise"
+    return [*_styled([percent, low, high], f"+.{decimals}f"), verdict]
+
+
+def _styled(values: list[float], style: str) -> list[str]:
+    return ["" if pd.isna(each) else f"{each:{style}}" for each in values]
 
 
 def _latex_tables(comparison: Comparison, found: list[ResultTable]) -> dict[str, str]:

@@ -42,6 +42,8 @@ def read_whole_curve(folder: Path, run: Run, slots_trained: int) -> pd.DataFrame
     lacks_rounds = not slots > slots_trained - run.hyperparameters.slots_per_round
     if (len(curve) and not path.read_bytes().endswith(b"\n")) or lacks_rounds:
         raise UserError(f"{path} is damaged: it ends before the run's last checkpoint")
+    if len(curve) and not slots_trained:
+        raise UserError(f"{folder} is damaged: its checkpoints are missing")
     return curve
 
 

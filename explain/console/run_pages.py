@@ -13,7 +13,7 @@ from fedslice.envs.scenario import Scenario
 from fedslice.explain.access.events import EVENT_KINDS
 from fedslice.explain.console.curves_page import Curves, read_whole_curve
 from fedslice.explain.console.pages import Context, Fields, Page, Summary
-from fedslice.policies.checkpoints import POLICY_FILE, RUN_FILE, RUN_FORMAT, list_checkpoints
+from fedslice.policies.checkpoints import POLICY_FILE, POLICY_FORMAT, RUN_FILE, list_checkpoints
 from fedslice.policies.runs import Run
 
 if TYPE_CHECKING:
@@ -52,7 +52,9 @@ def load(folder: Path) -> SavedRun:
 
 def describe(folder: Path, loaded: Callable[[], SavedRun]) -> Summary:
     saved = loaded()
-    RUN_FORMAT.verify(folder, _files_shown(saved))
+    if saved.checkpoint:  # its subfolders hold RLlib's state, which is large and is not shown
+        own = POLICY_FORMAT.own_files(saved.checkpoint)
+        POLICY_FORMAT.verify(saved.checkpoint, [name for name in own if "/" not in name])
     curve = read_whole_curve(folder, saved.run, saved.slots_trained)
     about = f"{saved.run.hyperparameters.method}, {saved.run.scenario.devices:,} devices"
     about += f", {saved.checkpoint.name}" if saved.checkpoint else ""
@@ -83,11 +85,6 @@ def open_pages(saved: SavedRun) -> list[Page]:
             context | {"slots": list(range(saved.slots_shown)), "options": options},
         ),
     ]
-
-
-def _files_shown(saved: SavedRun) -> list[str]:
-    newest = f"{saved.checkpoint.name}/" if saved.checkpoint else ""
-    return [n for n in RUN_FORMAT.own_files(saved.folder) if n.startswith(newest) and "/" in n]
 
 
 def _map_options(scenario: Scenario) -> dict[str, dict[str, str]]:

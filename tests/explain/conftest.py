@@ -133,7 +133,7 @@ def visit(browser):
                 problems.append(message.text)
 
         page = context.new_page()
-        page.set_default_timeout(180_000)
+        page.set_default_timeout(90_000)
         page.set_viewport_size({"width": width, "height": 900})
         page.route(lambda address: not address.startswith(home), refuse)
         page.on("pageerror", problems.append)

@@ -9,6 +9,7 @@ import shap
 
 from fedslice.explain.console.app import create_app
 from fedslice.explain.latency.advice import advise
+from fedslice.explain.latency.typical import typical_row
 from fedslice.federation.latency.sources import Data
 
 pytestmark = pytest.mark.slow
@@ -97,3 +98,34 @@ def test_the_console_shows_the_ram_cliff(amf):
             f"/results/{amf.folder.name}/what-if?x.cpu_limit=2&x.ram_limit=256M&x.n=300"
         ).text
     )
+
+
+def test_every_load_between_measured_ones_has_an_answer(amf, measured):
+    for (cpus, mib), loads in measured.groupby(["cpu_limit", "ram_limit"]).n:
+        between = np.arange(loads.min(), loads.max() + 1, 10)
+        assert amf.model.sizing.covers(np.array([[cpus, mib, n] for n in between])).all()
+        advice = advise(amf.model, {"cpu_limit": cpus, "ram_limit": mib}, 1000)
+        assert advice.may_bear_more
+        assert abs(advice.most_load - loads.max()) <= SIMILAR_LOAD
+
+
+def test_a_setting_between_measured_ones_is_answered_and_said_to_be_so(amf, measured):
+    assert measured.query("cpu_limit == 2.5 and ram_limit == 2304").n.max() < 300
+    client, address = create_app([amf.folder]).test_client(), f"/results/{amf.folder.name}/what-if"
+    for mib, is_measured in ((2048, True), (2304, False)):
+        page = client.get(f"{address}?x.cpu_limit=2.5&x.ram_limit={mib}&x.n=300&sla=30").text
+        assert "Meets the SLA" in page
+        assert ('id="between"' not in page) == is_measured
+
+
+@pytest.mark.parametrize("given", [{}, {"cpu_limit": 1, "ram_limit": 1024, "n": 200}])
+def test_the_made_up_state_is_like_the_rows_at_its_setting(amf, measured, given):
+    row = dict(zip(amf.model.schema.feature_names, typical_row(amf.model, given), strict=True))
+    same = measured[
+        (measured.cpu_limit == row["cpu_limit"]) & (measured.ram_limit == row["ram_limit"])
+    ]
+    near = same[(same.n - row["n"]).abs() <= SIMILAR_LOAD]
+    print(row, amf.model.predict(row), near.describe())
+    assert near.s.quantile(0.1) <= amf.model.predict(row)[0] <= near.s.quantile(0.9)
+    for name in ("cpu_usage", "ram_usage"):
+        assert near[name].min() <= row[name] <= near[name].max()

@@ -1,4 +1,5 @@
 import itertools
+import re
 
 import numpy as np
 import pytest
@@ -52,3 +53,33 @@ def test_every_device_in_a_crowded_slot_is_explained_truly(trained_run):
             if obstacle.capacity == "core":
                 assert options.need_mbps[at] > after.free_mbps[0, j]
     assert causes >= {"bandwidth", "core", "the station was down"}
+
+
+def test_a_handoff_that_costs_more_than_it_gains_is_said_so_first(trained_run):
+    simulator = Simulator(load_scenario("costly-handoff"))
+    policy = open_policy(trained_run, simulator).policy
+    (step,) = itertools.islice(play(policy, simulator, episodes_for(Purpose.TEST, 1)), 20, 21)
+    unserved = [explain_decision(policy, step, d) for d in np.flatnonzero(~step.outcome.served[0])]
+    decision = next(each for each in unserved if each.reason.kind == "handoff_not_worth")
+    first, figures, *_, valuation = decision.sentences
+    assert first.endswith("went unserved: the handoff costs more than it gains.")
+    cost, gain = map(float, re.search(r"cost (\S+) and gain (\S+)", figures).groups())
+    assert cost in (2, 6, 8)
+    assert gain < cost
+    assert f"Against {decision.reason.pair}: gain less handoff cost" in valuation
+
+
+def test_under_the_papers_state_no_feature_is_named_that_the_policy_never_sees(trained_run):
+    simulator = Simulator(load_scenario("paper", {"observation": "paper"}))
+    policy = open_policy(trained_run, simulator).policy
+    policy.observes = "paper"
+    (step,) = itertools.islice(play(policy, simulator, episodes_for(Purpose.TEST, 1)), 5, 6)
+    decisions = [explain_decision(policy, step, device) for device in range(50)]
+    named = {name for each in decisions for contrast in each.contrasts for name in contrast.shapley}
+    assert named == {
+        "size of the pool",
+        "free bandwidth in the pool",
+        "handoff cost",
+        "is unserved",
+    }
+    assert not any("gain" in " ".join(each.sentences) for each in decisions)

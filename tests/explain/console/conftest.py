@@ -1,11 +1,14 @@
 import threading
 
+import numpy as np
+import pandas as pd
 import pytest
 from playwright.sync_api import expect
 
 from fedslice.explain.console.server import open_server
+from fedslice.federation.latency.sources import Data
 
-expect.set_options(timeout=60_000)  # the first map compiles the simulator
+expect.set_options(timeout=45_000)  # the first map compiles the simulator
 
 # What a reader would see as broken: a page wider than the window, a figure that is not drawn or
 # has an unnamed axis, and labels that lie on each other or outside their figure.
@@ -56,6 +59,31 @@ def unreachable():
         return page.locator("[data-unreached]").all_inner_texts()
 
     return walk
+
+
+@pytest.fixture(scope="session")
+def tenants(train_model, tmp_path_factory):
+    """A model of slices that differ, with a column of text; a maker of such rows; and its file."""
+
+    def make(seed, rows):
+        random = np.random.default_rng(seed)
+        levels, bands = {"factory": 1, "stadium": 2.5, "hospital": 0.6}, {"n28": 1.6, "n258": 0.7}
+        table = pd.DataFrame({"tenant": np.resize(list(levels), rows)}).assign(
+            cpu_limit=random.choice([0.5, 1, 2, 4], rows),
+            sessions=random.integers(5, 900, rows),
+            band=random.choice(list(bands), rows),
+        )
+        usual = (4 + table.sessions / table.cpu_limit / 30) * table.band.map(bands)
+        return table.assign(
+            cpu_usage=np.minimum(table.cpu_limit, table.sessions / 400),
+            delay_ms=usual * table.tenant.map(levels) * random.lognormal(0, 0.1, rows),
+        )
+
+    path = tmp_path_factory.mktemp("console") / "tenants.csv"
+    make(0, 3000).to_csv(path, index=False)
+    roles = {"controls": ("cpu_limit",), "load": "sessions", "slice_column": "tenant"}
+    data = Data(files=(path,), target="delay_ms", **roles)
+    return train_model(data, "tenants", rounds=100), make, path
 
 
 @pytest.fixture(scope="module")
