@@ -21,8 +21,15 @@ from fedslice.scripts.cli.terminal import (
     results,
 )
 
-_SCENARIO, _EPISODES = "streets", 4
-_RULES = ("greedy-map", "greedy", "a3", "gac")
+_SCENARIO, _ROUNDS, _EPISODES = "streets", 15, 4
+
+#: The settings that tuning picks on that scenario. Finding them takes longer than the whole demo.
+TUNED_RULES: dict[str, dict[str, float]] = {
+    "greedy-map": {"cost_share": 0.4, "margin_db": -0.5, "filter_k": 2, "discount": 0.8},
+    "greedy": {"cost_share": 0.5, "margin_db": -1.5, "filter_k": 0},
+    "a3": {"trigger_ms": 480, "hysteresis_db": 3, "filter_k": 6, "margin_db": -0.5},
+    "gac": {},
+}
 
 
 def demo(
@@ -77,13 +84,15 @@ def demo(
 
 def _compare_access(out: Path, seed: int, *, force: bool) -> dict[str, dict[str, float]]:
     from fedslice.policies.assessment import evaluate_policy, prepare_scenario
+    from fedslice.policies.catalogue import PolicySource, policy_class
     from fedslice.policies.runs import Run
     from fedslice.policies.training import train
 
     scenario = prepare_scenario(_SCENARIO)
     with progress_bar("training fdrl") as progress:
-        train(Run(scenario=scenario, seed=seed), out, force=force, progress=progress)
-    policies: dict[str, str | Path] = {"fdrl": out, **{name: name for name in _RULES}}
+        train(Run(scenario=scenario, seed=seed), out, _ROUNDS, force=force, progress=progress)
+    rules = {name: policy_class(name)(**settings) for name, settings in TUNED_RULES.items()}
+    policies: dict[str, PolicySource] = {"fdrl": out, **rules}
     means, bounds = {}, None
     with progress_bar("evaluating") as progress:
         for name, policy in policies.items():

@@ -8,11 +8,13 @@ from fedslice.envs.loading import load_scenario
 from fedslice.envs.randomness import Purpose, episodes_for
 from fedslice.envs.simulator import Simulator
 from fedslice.policies.assessment import evaluate_policy
+from fedslice.policies.catalogue import policy_class
 from fedslice.policies.checkpoints import find_policy_folder
 from fedslice.policies.ddqn.stored import StoredPolicy
 from fedslice.policies.evaluation import evaluate
 from fedslice.policies.runs import plan_run
 from fedslice.policies.training import train
+from fedslice.scripts.cli.demo import TUNED_RULES
 
 
 @pytest.fixture
@@ -77,3 +79,31 @@ def test_a_policy_carries_over_to_other_layouts_and_loads(
     )
     carried, native = scores(scenario, trained_run, trained(scenario))
     assert carried > 0.99 * native
+
+
+@pytest.fixture(scope="module")
+def rules_on_streets():
+    streets = load_scenario("streets")
+    return {
+        name: evaluate_policy(name, streets, 8).as_json() for name in ("greedy-map", "greedy", "a3")
+    }
+
+
+@pytest.mark.slow
+def test_on_streets_fdrl_leads_the_tuned_rules_with_half_of_a3s_failures(trained, rules_on_streets):
+    streets = load_scenario("streets")
+    fdrl = evaluate_policy(trained(streets), streets, 8).as_json()
+    with_map, greedy, a3 = rules_on_streets.values()
+    assert fdrl["reward"] > max(with_map["reward"], 1.08 * greedy["reward"], 1.1 * a3["reward"])
+    assert fdrl["served_share"] > greedy["served_share"]
+    assert fdrl["handovers_per_km"] < a3["handovers_per_km"]
+    for failures in ("handover_failures", "link_failures"):
+        assert fdrl[failures] < a3[failures] / 2
+
+
+@pytest.mark.slow
+def test_the_demos_rules_are_as_good_as_tuning_makes_them(rules_on_streets):
+    for name, tuned in rules_on_streets.items():
+        rule = policy_class(name)(**TUNED_RULES[name])
+        (reward,) = scores(load_scenario("streets"), rule, metric="reward", episodes=8)
+        assert reward > 0.995 * tuned["reward"]
