@@ -23,6 +23,7 @@ from fedslice.policies.runs import Run, read_curve
 BASELINE = "greedy"
 _NEEDED_COLUMNS = ("round", "slots", "efficiency", "served_devices")
 _PATIENCE_S = 1.0  # a page waits so long for measurements, and shows later ones when they come
+_MAX_DEVICE_SLOTS = 1_000_000  # five episodes of a city
 _FEW_POINTS = 40  # so few are each marked
 
 Scores = Mapping[str, float]
@@ -63,14 +64,20 @@ class Curves:
         if curve.empty or self._checkpoint is None:
             return {"last": None}
         scenario, episodes = self._run.scenario, _validation_episodes(curve)
-        if not self._measuring:
+        may_measure = scenario.slots * scenario.devices * episodes <= _MAX_DEVICE_SLOTS
+        if may_measure and not self._measuring:
             key = (scenario.model_dump_json(), episodes)
             _baselines[key] = _baselines.get(key) or _measure(BASELINE, scenario, episodes)
-            own = _measure(self._checkpoint, scenario, episodes)
+            own = _recorded(curve.iloc[-1], self._slots_trained)
+            own = own or _measure(self._checkpoint, scenario, episodes)
             self._measuring = {"checkpoint": own, BASELINE: _baselines[key]}
             wait(self._measuring.values(), _PATIENCE_S)
         done = {name: future for name, future in self._measuring.items() if future.done()}
         failures = [str(future.exception()) for future in done.values() if future.exception()]
+        if not may_measure:
+            failures.append(
+                "Episodes this large are not played here; use `fedslice access compare`."
+            )
         scores = {name: future.result() for name, future in done.items() if not future.exception()}
         earlier = curve.get("validation_reward", pd.Series()).dropna().index[:1]
         return {
@@ -89,6 +96,15 @@ def _validation_episodes(curve: pd.DataFrame) -> int:
     """Return the number of episodes behind the curve's validation line, or 1 without a line."""
     counts = curve.get("validation_episodes", pd.Series()).dropna()
     return int(counts.iloc[-1]) if len(counts) else 1
+
+
+def _recorded(last: pd.Series, slots_trained: int) -> Future[Scores] | None:
+    """Return the newest checkpoint's scores, if training validated it."""
+    if last["slots"] != slots_trained or pd.isna(last.get("validation_reward")):
+        return None
+    future: Future[Scores] = Future()
+    future.set_result({name: last[f"validation_{name}"] for name in ("reward", "efficiency")})
+    return future
 
 
 def _measure(policy: str | Path, scenario: Scenario, episodes: int) -> Future[Scores]:

@@ -108,8 +108,12 @@ class Drawing:
         return len(self.sites) <= MAX_NAMED_SITES
 
 
-def draw_map(layout: Layout, frame: Frame, picked: int | None, zoom: int) -> Drawing:
-    """Draw each device in its slice's colour and shape, with a line to its station."""
+def draw_map(layout: Layout, frame: Frame, picked: int | None, zoom: int, kind: str) -> Drawing:
+    """Draw each device in its slice's colour and shape, with a line to its station.
+
+    Events are marked, or with a `kind` only those of that kind.
+    """
+    marked = {each: devices & (kind in ("", each)) for each, devices in frame.marked.items()}
     view = View.of(layout.area_m, zoom, None if picked is None else frame.position_m[picked])
     at, stations, outcome = (
         view.place(frame.position_m),
@@ -135,15 +139,15 @@ def draw_map(layout: Layout, frame: Frame, picked: int | None, zoom: int) -> Dra
         faint = plots.translucent(colour, 0.3)
         links.append(Layer(_lines(at[own], stations[outcome.station[own]]), faint))
         devices.append(marks(own, f"slice {index}", _SHAPES[index % len(_SHAPES)], colour))
-    moved = shown & (outcome.handoff_kind >= STATION_HANDOFF)
+    moved = shown & marked["handoff"] & (outcome.handoff_kind >= STATION_HANDOFF)
     left = _lines(at[moved], stations[frame.former_station[moved]])
     links.append(Layer(left, plots.INK, dash="4 3", name="former station", sample="M-8 0h16"))
     is_picked = np.arange(len(at)) == picked
     devices += [
         marks(~outcome.served, "unserved", _ROUND, _UNSERVED, 0.01),
-        marks(frame.marked["handoff"], "handover", _polygon(4), plots.INK, 1.3 * size),
-        marks(frame.marked["drop"], "lost service", _polygon(3, 0.5), plots.VERMILLION, 1.5 * size),
-        marks(frame.marked["failure"], "failure", _CROSS, plots.VERMILLION, 1.5 * size),
+        marks(marked["handoff"], "handover", _polygon(4), plots.INK, 1.3 * size),
+        marks(marked["drop"], "lost service", _polygon(3, 0.5), plots.VERMILLION, 1.5 * size),
+        marks(marked["failure"], "failure", _CROSS, plots.VERMILLION, 1.5 * size),
     ]
     if picked is not None:
         devices.append(marks(is_picked, f"device {picked}", _polygon(4, 0.5), plots.INK, 20))

@@ -18,7 +18,7 @@ from fedslice.explain.console.pages import Context, Fields, chosen
 from fedslice.explain.console.playback import Playback
 from fedslice.policies.ddqn.policy import LearnedPolicy
 
-MAX_LISTED_EVENTS = 200
+MAX_LISTED_EVENTS = 100
 
 
 class EpisodeMap:
@@ -48,7 +48,7 @@ class EpisodeMap:
             "device": device,
             "service": scenario.services[device_services(scenario)[device or 0]].name,
             "decision": playback.decision(slot, device or 0) if is_there else None,
-            "drawing": draw_map(self._layout, frame, device, int(zoom)),
+            "drawing": draw_map(self._layout, frame, device, int(zoom), kind),
             "background": self._background(under, (device or 0) * (under == "learnt")),
             "events": list(itertools.islice(events, MAX_LISTED_EVENTS)),
             "more_events": sum(1 for _ in events),

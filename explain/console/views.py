@@ -118,7 +118,8 @@ def _if_changed(
         "version": version,
         "link": partial(_link, {}),
     }
-    response = make_response(*content(frame))
+    html, status = content(frame)
+    response = make_response(html.encode(errors="replace"), status)  # a path may not be UTF-8
     response.cache_control.no_store = True
     return response
 

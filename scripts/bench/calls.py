@@ -1,5 +1,6 @@
 """The public functions and the console's endpoints, each at a usual size and at ten times that."""
 
+import itertools
 import json
 import threading
 from collections.abc import Callable, Iterator
@@ -14,6 +15,7 @@ import numpy as np
 from fedslice.common.arrays import FloatArray
 from fedslice.common.tables import read_table
 from fedslice.envs.parallel_env import AccessEnv
+from fedslice.explain.console.app import create_app
 from fedslice.explain.console.server import open_server
 from fedslice.explain.latency.advice import advise
 from fedslice.explain.latency.explainer import Explainer
@@ -22,6 +24,7 @@ from fedslice.federation.latency.synthetic import write_synthetic_amf
 from fedslice.policies.assessment import evaluate_policy, prepare_scenario
 from fedslice.scripts.bench.latency import synthetic_data
 from fedslice.scripts.bench.measure import Call, rates_in_turn
+from fedslice.scripts.workflows.access.training import train_access
 from fedslice.scripts.workflows.latency import train_latency
 
 Sized = Callable[[int], Callable[[], object]]  # prepares a call of that size
@@ -35,6 +38,7 @@ def time_calls(repeats: int) -> Iterator[Call]:
         explainer = Explainer.load(folder)
         with _serving(folder) as url:
             listed = _access() | _latency(explainer, folder) | _endpoints(explainer, url, folder)
+            listed["The map's next slot, {} devices"] = (partial(_next_slot, folder), 200, 2000)
             for work, (prepare, *sizes) in listed.items():
                 for size in sizes:
                     yield Call(work.format(f"{size:,}"), _milliseconds(prepare(size), repeats))
@@ -115,6 +119,14 @@ def _endpoints(explainer: Explainer, url: str, folder: Path) -> Listing:
         "The prediction page": (lambda _: request(f"results/{folder.name}/prediction"), 1),
         "The explanations page": (lambda _: request(f"results/{folder.name}/explanations"), 1),
     }
+
+
+def _next_slot(folder: Path, devices: int) -> Callable[[], object]:
+    """Each call plays one more slot of a city, draws it and explains a device."""
+    out, settings = folder / f"city-{devices}", {"slots_per_round": 10}
+    train_access("city", out=out, rounds=1, hyperparameters=settings, devices=devices, slots=2000)
+    client, slots = create_app([out]).test_client(), itertools.count()
+    return lambda: client.get(f"/results/{out.name}/map?slot={next(slots)}&device=0")
 
 
 @contextmanager

@@ -44,7 +44,11 @@ MARK_CONTROLS = """(controls) => {
 
 @pytest.fixture(scope="session")
 def layout_faults():
-    return lambda page: page.evaluate(LAYOUT_FAULTS)
+    def find(page):
+        page.wait_for_load_state()
+        return page.evaluate(LAYOUT_FAULTS)
+
+    return find
 
 
 @pytest.fixture(scope="session")

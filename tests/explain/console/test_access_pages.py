@@ -182,9 +182,8 @@ def test_events_are_marked_listed_and_stepped_through_by_keyboard(console, visit
         )
     first = next(moved.query("station != station_before").itertuples())
     page.locator(f"#handoff-{first.device}").press("Enter")
-    expect(page.locator("#decision")).to_contain_text(
-        f"device {first.device} moved from slice {first.slice_before} at station {first.station_before}"
-    )
+    former = f"slice {first.slice_before} at station {first.station_before}"
+    expect(page.locator("#decision")).to_contain_text(f"device {first.device} moved from {former}")
 
 
 def test_clicking_a_device_explains_its_choice(console, visit, played):

@@ -8,8 +8,10 @@ import pandas as pd
 import pytest
 from playwright.sync_api import expect
 
+from fedslice import train_latency
 from fedslice.common.folders import claim_folder
 from fedslice.explain.console.app import create_app
+from fedslice.federation.latency.stages import checkpoint
 
 TESTS = Path(__file__).parents[2]
 RELEASED = {
@@ -166,3 +168,21 @@ def test_a_bookmark_never_opens_another_folder(tmp_path):
     assert "Which method" in client.get(namesake).text
     shutil.rmtree(second / "north & south?")
     assert "Which slices" in client.get(by_path).text
+
+
+def test_a_latency_training_shows_its_rounds_and_then_its_model(tenants, tmp_path, monkeypatch):
+    monkeypatch.setattr(checkpoint, "_SAVE_EVERY_S", 0)
+    client, homes = create_app([tmp_path]).test_client(), []
+    train_latency(
+        tenants[1](seed=0, rows=300),
+        target="delay_ms",
+        slice_column="tenant",
+        rounds=5,
+        summaries=False,
+        out=tmp_path / "new",
+        progress=lambda *_: homes.append(client.get("/").text),
+    )
+    assert all(">running<" in home for home in homes)
+    assert any("3 rounds saved" in home for home in homes)
+    assert ">finished<" in client.get("/").text
+    assert client.get("/results/new/prediction").status_code == 200
