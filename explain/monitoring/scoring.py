@@ -213,8 +213,8 @@ def _accuracy(
         violations=_mean(under_sla["observed"] > under_sla["sla"]),
         risk=_mean(rows["risk"].dropna()),
     )
-    if model.schema.horizon_s:
-        changes = rows["observed"] - features[:, len(model.schema.measured_features)]
+    if model.schema.anchor is not None:
+        changes = rows["observed"] - features[:, model.schema.anchor]
         figures = replace(figures, mae_same_as_now=_mean(changes.abs()))
     if len(rows) < MIN_ROWS:
         return figures

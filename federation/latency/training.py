@@ -136,7 +136,7 @@ class Run:
         federation, settings, found = self.federation, self.settings, self._take_census()
         untrained = settings.architecture.untrained(found.features, found.target, settings.seed)
         strategy, rounds = settings.chosen_strategy, settings.fitting_rounds
-        start = self.first_network(untrained, found.levels)
+        start = self.first_network(replace(untrained, anchor=self.schema.anchor), found.levels)
         fitted = self._fit("latency model", strategy, start, rounds, found.levels)
         sizing, sizing_adjustments = self._train_sizing(found)
 
@@ -179,7 +179,7 @@ class Run:
     def _take_census(self) -> _Census:
         federation, is_format_1 = self.federation, self.checkpoint.state.from_format_1
         counts, held_out = census.count_rows(federation)
-        check_rows(counts, federation)
+        check_rows(counts, federation, self.schema)
         features = census.feature_histograms(federation, len(self.schema.features))
         if not is_format_1:  # whose networks were laid out on the thin bins too
             features = tuple(each.without_thin_bins() for each in features)
@@ -251,7 +251,14 @@ class Run:
         )
         risks = risk_curves(federation, model, found.levels)
         self.progress("each slice alone", 0, 1)
-        trust = trust_table(federation, self.settings, found.counts, found.features, slice_errors)
+        trust = trust_table(
+            federation,
+            self.settings,
+            found.counts,
+            found.features,
+            slice_errors,
+            self.schema.anchor,
+        )
         self.progress("each slice alone", 1, 1)
         for sentence in verdicts(errors, trust):
             federation.notify(sentence)
@@ -272,12 +279,15 @@ def reading_all_features(sizing: Regressor, schema: Schema) -> Regressor:
     return replace(sizing, encoding=replace(sizing.encoding, feature=picked))
 
 
-def check_rows(counts: Mapping[str, census.RowCounts], federation: Federation) -> None:
+def check_rows(
+    counts: Mapping[str, census.RowCounts], federation: Federation, schema: Schema
+) -> None:
+    or_outcome = ", or no row a horizon later," if schema.horizon_s else ""
     for name, rows in counts.items():
         if rows.incomplete:
             federation.notify(
                 f"Slice '{name}': {rows.incomplete:,} of {rows.complete + rows.incomplete:,} rows "
-                "have an empty cell and are not used."
+                f"have an empty cell{or_outcome} and are not used."
             )
     training = sum(rows.training for rows in counts.values())
     if training < MIN_TRAINING_ROWS or not any(rows.validation for rows in counts.values()):

@@ -79,7 +79,7 @@ def update_parts(old: LatencyModel, federation: Federation) -> LatencyModel:
     Training the shared networks on some of the slices would make them forget the others.
     """
     counts, _ = count_rows(federation)
-    check_rows(counts, federation)
+    check_rows(counts, federation, old.schema)
     with threadpool_limits(1, user_api="blas"):
         adjustments, sizing_adjustments = adjust_each(federation, old.regressor, {}), {}
         if old.sizing:

@@ -31,6 +31,9 @@ def explain(
     model: Model,
     out: Annotated[Path, typer.Option(help="The folder for report.html and explanations.json.")],
     file: Annotated[Path | None, typer.Argument(help="Rows to explain one by one.")] = None,
+    sla: Annotated[
+        str | None, typer.Option(metavar="X", help="The SLA that the report's risks are for.")
+    ] = None,
     slice_name: SliceName = None,
     seed: Seed = 0,
     force: Force = False,
@@ -42,7 +45,14 @@ def explain(
 
     with progress_bar("Explaining rows") if file else nullcontext() as progress:
         report = write_report(
-            model, out, rows=file, slice_name=slice_name, seed=seed, force=force, progress=progress
+            model,
+            out,
+            rows=file,
+            slice_name=slice_name,
+            sla=sla,
+            seed=seed,
+            force=force,
+            progress=progress,
         )
     if report.incomplete_rows:
         messages.print(f"Rows left unexplained because a cell is empty: {report.incomplete_rows}")

@@ -101,7 +101,8 @@ def update_latency(
     schema = replace(model.schema, slice_column=data.slice_column or model.schema.slice_column)
 
     with ExitStack() as stack:
-        if out := None if out is None else as_path("out", out):
+        out = None if out is None else as_path("out", out)
+        if out:
             formats = folder.MODEL_FORMAT, CHECKPOINT_FORMAT
             stack.enter_context(claim_folder(out, *formats, resume=False, force=force))
         federation, _ = stack.enter_context(federated(data, address, notify, schema))

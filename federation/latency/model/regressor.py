@@ -1,5 +1,6 @@
 """A network between its input encoding and its target scale: rows in, quantiles out."""
 
+import zlib
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -11,6 +12,8 @@ from fedslice.federation.latency.model.network import QuantileNetwork
 from fedslice.federation.latency.model.rows import Rows
 
 _NOTABLE_LEVEL = 1.1
+_ANCHOR_LIMIT = 10.0  # standard deviations; the logarithm of a zero lies far beyond
+_DROPOUT = 0.5
 _CHUNK_ROWS = 1024  # so that every layer's activations stay in the processor's cache
 
 
@@ -38,12 +41,17 @@ class Adjustment:
 
 @dataclass(frozen=True)
 class Regressor:
-    """Takes features of shape (rows, features), in the units of the model's columns."""
+    """Takes features of shape (rows, features), in the units of the model's columns.
+
+    A network that looks ahead has an `anchor`: the feature that is the target's present value.
+    It predicts the change from that, so where it knows nothing it says "same as now".
+    """
 
     encoding: InputEncoding
     scale: TargetScale
     network: QuantileNetwork
     weights: StoredArray
+    anchor: int | None = None
 
     def with_weights(self, weights: FloatArray) -> "Regressor":
         return replace(self, weights=self.network.constrain(weights.astype(np.float32)))
@@ -62,7 +70,7 @@ class Regressor:
         for start in range(0, len(features), _CHUNK_ROWS):
             chunk = slice(start, start + _CHUNK_ROWS)
             outputs[chunk] = self.network.forward(self.weights, self.encoding(features[chunk]))[-1]
-        return np.sort(outputs, axis=1)
+        return np.sort(outputs, axis=1) + self._anchors(features)
 
     def predict(self, features: FloatArray) -> FloatArray:
         """The median, in the target's unit."""
@@ -83,12 +91,19 @@ class Regressor:
         """
         inputs, matrix = self.encoding(features), self.network.layers(self.weights)[0][0]
         owned = [self.encoding.feature == feature for feature in range(features.shape[1])]
-        return np.stack([inputs[:, own] @ matrix[own] for own in owned], axis=1)
+        shares = np.stack([inputs[:, own] @ matrix[own] for own in owned], axis=1)
+        if self.anchor is None:
+            return shares
+        shares = np.pad(shares, [(0, 0), (0, 0), (0, 1)])  # the anchor goes around the network
+        shares[:, self.anchor, -1:] = self._anchors(features)
+        return shares
 
     def head(self, embedded: FloatArray) -> FloatArray:
         """The median from summed embeddings of shape (rows, width), which it overwrites."""
+        product = embedded if self.anchor is None else embedded[:, :-1]
+        medians = _middle(self.network.forward_from(self.weights, product)[-1])
         return self.scale.decode_capped(
-            _middle(self.network.forward_from(self.weights, embedded)[-1])
+            medians if self.anchor is None else medians + embedded[:, -1]
         )
 
     def gradient(self, batch: Rows) -> FloatArray:
@@ -118,14 +133,35 @@ class Regressor:
     def _backpropagate(self, batch: Rows) -> tuple[list[FloatArray], list[FloatArray]]:
         """Return what each layer is fed, and the slope of each row's loss at its output."""
         inputs = self.encoding(batch.features)
+        if self.anchor is not None:
+            inputs *= self._dropout(batch)
         outputs = self.network.forward(self.weights, inputs)
-        estimates = outputs[-1]
+        estimates = outputs[-1] + self._anchors(batch.features)
         # Each output is trained as the quantile that it stands for once they are sorted.
         levels = np.take(self.network.quantiles, estimates.argsort(axis=1).argsort(axis=1))
         above = estimates > self.scale.encode(batch.target)[:, None]
-        slope = (above - levels) * self.scale.emphasis(_middle(estimates))[:, None]
+        slope = above - levels
+        if self.anchor is None:
+            slope *= self.scale.emphasis(_middle(estimates))[:, None]
         slopes = self.network.slopes(self.weights, outputs, slope.astype(np.float32))
         return [inputs, *outputs[:-1]], slopes
+
+    def _anchors(self, features: FloatArray) -> FloatArray | float:
+        """Return what is added to each row's outputs."""
+        if self.anchor is None:
+            return 0.0
+        return self.scale.encode(features[:, [self.anchor]]).clip(-_ANCHOR_LIMIT, _ANCHOR_LIMIT)
+
+    def _dropout(self, batch: Rows) -> FloatArray:
+        """Return factors for the inputs that hide some of each row's features, but not the anchor.
+
+        A series has far fewer episodes than rows, and a network that sees every feature learns to
+        recognise the episodes. The draw follows from the batch, so runs are repeatable.
+        """
+        random = np.random.default_rng(zlib.crc32(batch.target.tobytes()))
+        factors = (random.random(batch.features.shape) >= _DROPOUT) / (1 - _DROPOUT)
+        factors[:, self.anchor] = 1
+        return factors[:, self.encoding.feature]
 
 
 def _middle(outputs: FloatArray) -> FloatArray:

@@ -149,6 +149,11 @@ class Schema:
         return replace(self, features=(*self.features, *history), horizon_s=horizon_s)
 
     @property
+    def anchor(self) -> int | None:
+        """The position of the feature that is the target's present value, if there is one."""
+        return len(self.measured_features) if self.horizon_s else None
+
+    @property
     def measured_features(self) -> tuple[Column, ...]:
         """The features that are a table's own columns, and not the target's history."""
         derived = len(horizon.history_names(self.horizon_s)) if self.horizon_s else 0

@@ -27,7 +27,7 @@ def transferred(old: Regressor, untrained: Regressor) -> Regressor:
     low, high = untrained.scale.encode(old.scale.decode(np.array([0.0, 1.0])))
     last_matrix, last_bias = network.layers(weights)[-1]
     last_matrix *= high - low
-    last_bias[:] = low + (high - low) * last_bias
+    last_bias[:] = (high - low) * last_bias + (low if old.anchor is None else 0)
     return replace(untrained, network=network).with_weights(weights)
 
 

@@ -62,9 +62,9 @@ def _hours(data: SliceData) -> Reply[tuple[float, float] | None]:
 
 def with_same_as_now(model: LatencyModel, federation: Federation) -> LatencyModel:
     """Add to each slice's errors the one that predicting no change has on its test rows."""
-    if not model.schema.horizon_s:
+    now, slices = model.schema.anchor, dict(model.slices)
+    if now is None:
         return model
-    now, slices = len(model.schema.measured_features), dict(model.slices)
     for name, mae in federation.run(partial(_error_of_column, now)).open.items():
         if errors := (part := slices[name]).trust.errors:
             trust = replace(part.trust, errors=replace(errors, mae_same_as_now=mae))

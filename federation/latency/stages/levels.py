@@ -89,7 +89,8 @@ def _offset(
     regressor: Regressor, level: float, data: SliceData, key: str, rows: int
 ) -> tuple[float, float]:
     """Return the median log ratio of targets to predictions, and how much of it may be chance."""
-    if regressor.scale.shift is None or len(data.training) < MIN_ROWS:
+    has_level = regressor.scale.shift is not None and regressor.anchor is None  # or it cancels
+    if not has_level or len(data.training) < MIN_ROWS:
         return 0.0, 0.0
     count = min(rows, len(data.training))
     sample = data.training.take(data.random(key).choice(len(data.training), count, replace=False))

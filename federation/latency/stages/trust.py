@@ -2,6 +2,7 @@
 
 from collections import deque
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -22,10 +23,11 @@ def trust_table(
     counts: Mapping[str, RowCounts],
     histograms: Sequence[Histogram],
     errors: Mapping[str, Errors | None],
+    anchor: int | None = None,
 ) -> tuple[SliceTrust, ...]:
     alone: dict[str, float | None] = {}
     if settings.train_alone:
-        alone = federation.run(partial(_error_alone, settings, len(federation.names))).open
+        alone = federation.run(partial(_error_alone, settings, len(federation.names), anchor)).open
     distances = federation.run(partial(_distance, histograms)).open
     return tuple(
         SliceTrust(
@@ -41,13 +43,16 @@ def trust_table(
     )
 
 
-def _error_alone(settings: Settings, slices: int, data: SliceData) -> Reply[float | None]:
+def _error_alone(
+    settings: Settings, slices: int, anchor: int | None, data: SliceData
+) -> Reply[float | None]:
     """Train with the same network, batches, steps and early stopping, on this slice alone."""
     if len(data.test) < MIN_ROWS:
         return Reply(open=None)
     alone = Federation.in_process([data])
     features, target = shared_histograms(alone, data.training.features.shape[1])
     regressor = settings.architecture.untrained(features, target, settings.seed)
+    regressor = replace(regressor, anchor=anchor)
     start, strategy = FitState.start(regressor), SummedGradients()
     states = fit_rounds(alone, strategy, regressor, settings.rounds_under(strategy), start, slices)
     fitted = regressor.with_weights(deque(states, maxlen=1).pop().best_weights)

@@ -65,3 +65,11 @@ def test_units_are_converted_upwards_and_no_name_escapes_the_comment():
 def test_a_control_that_has_no_certain_place_is_refused(values, message):
     with pytest.raises(UserError, match=message):
         kubernetes_patch(Advice("", values))
+
+
+def test_advice_says_when_memory_would_sit_at_its_limit(model):
+    # The generator uses 160 MiB, half a MiB for each request, and up to 600 MiB of cache.
+    tight, roomy = (advise(model, {"n": 150, "ram_limit": mib}, 30) for mib in (256, 2048))
+    assert (tight.memory_at_limit, roomy.memory_at_limit) == (True, False)
+    assert "Memory would sit at its limit" in kubernetes_patch(tight)
+    assert "Memory" not in roomy.reason

@@ -3,6 +3,7 @@
 import base64
 import socket
 import time
+from contextlib import suppress
 
 import numpy as np
 import pandas as pd
@@ -173,9 +174,10 @@ def test_a_secret_in_the_wrong_place_is_refused_and_not_repeated(
 def trickle(request, form):
     request.send_response(200)
     request.end_headers()
-    for _ in range(20):
-        request.wfile.write(b" ")
-        time.sleep(0.05)
+    with suppress(ConnectionError):
+        for _ in range(200):
+            request.wfile.write(b" ")
+            time.sleep(0.05)
 
 
 @pytest.mark.parametrize(
