@@ -23,6 +23,8 @@ from fedslice.federation.latency.model import LatencyModel
 from fedslice.federation.latency.model.latency_model import require_model
 from fedslice.federation.latency.sources import Tables, files_or_frames, sources_of
 
+_NAMED_SLICES = 3
+
 
 @dataclass(frozen=True)
 class Accuracy:
@@ -183,10 +185,7 @@ def score_of(model: LatencyModel, outcomes: Sequence[Outcomes]) -> Score:
         f"{day:%Y-%m-%d}": accuracy(own) for day, own in rows.groupby(rows["time"].dt.floor("D"))
     }
     overall = accuracy(rows)
-    reasons = [f"in slice '{name}' {own.reason}" for name, own in slices.items() if own.reason]
-    if overall.reason and len(names) != 1:
-        reasons.insert(0, overall.reason)
-    if reason := "; ".join(reasons) or overall.reason:
+    if reason := _reason(overall, slices):
         overall = replace(overall, stale=True, reason=reason)
     return Score(
         **vars(overall),
@@ -220,6 +219,16 @@ def _accuracy(
         return figures
     reason, moved = why_stale(rows, groups), drifted(model, features, rows["slice"].unique())
     return replace(figures, stale=reason is not None, reason=reason, drifted=moved)
+
+
+def _reason(overall: Accuracy, slices: Mapping[str, Accuracy]) -> str | None:
+    """Return why the model is stale: in the few slices that it is, or else overall."""
+    reasons = [f"in slice '{name}' {own.reason}" for name, own in slices.items() if own.reason]
+    if overall.reason and (not reasons or len(reasons) == len(slices) > _NAMED_SLICES):
+        return overall.reason
+    if len(reasons) > _NAMED_SLICES:
+        reasons[_NAMED_SLICES:] = [f"and it fails in {len(reasons) - _NAMED_SLICES} more"]
+    return "; ".join(reasons) or None
 
 
 def _mean(values: "pd.Series[Any]") -> float | None:

@@ -251,19 +251,20 @@ def test_durations_and_moments_are_read_as_prometheus_and_grafana_write_them():
 def test_the_amf_rows_come_back_exactly_and_train_as_the_file_does(
     start_prometheus, source, real_data
 ):
-    file = pd.read_csv(real_data("amf/amf-performance.csv"), float_precision="round_trip")
+    file = pd.read_csv(real_data("amf/amf-performance.csv"))
     rows = file.assign(ram_limit=file["ram_limit"].str.removesuffix("M").astype(float))
     names = ["cpu_limit", "ram_limit", "cpu_usage", "ram_usage", "n", "mean"]
     first, last = rows["time"].agg(["min", "max"]).tolist()
+    options = {"preset": "amf", "rounds": 50, "summaries": False}
     assert (last - first) / 10 > 13 * 11_000
     with start_prometheus({f"amf_{name}": (rows["time"], rows[name]) for name in names}) as server:
         columns = {name: f"amf_{name}" for name in names}
         path = source(prometheus=server.url, step="10s", columns=columns, since=first, until=last)
         fetched = fetch_latency(path)
-        from_source = train_latency(path, preset="amf", rounds=100, summaries=False)
-        assert score_latency(from_source, path, since=last - 86_400).rows > 1000
+        last_day = train_latency(path, since=last - 86_400, **options)
+        assert score_latency(last_day, path, since=last - 86_400).rows > 1000
 
     assert [each.timestamp() for each in fetched["time"]] == rows["time"].tolist()
     np.testing.assert_array_equal(fetched[names], rows[names])
-    from_file = train_latency(file, preset="amf", rounds=100, summaries=False)
-    assert from_source.errors == from_file.errors
+    assert train_latency(fetched, **options).errors == train_latency(file, **options).errors
+    assert last_day.errors == train_latency(file[file["time"] >= last - 86_400], **options).errors
