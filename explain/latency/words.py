@@ -25,6 +25,8 @@ def category(code: float, column: Column) -> str:
 def amount(value: float, column: Column, digits: int = 3) -> str:
     if column.categories:
         return category(value, column)
+    if column.unit == "bytes" and value and value % 2**20 == 0:
+        return f"{number(value / 2**20, digits)} MiB"
     if column.unit == "bytes" and abs(value) >= 1e6:
         return f"{number(value / 1e6, digits)} million bytes"
     singular = value == 1 and column.unit in ("CPUs", "bytes")

@@ -180,7 +180,9 @@ class Run:
         federation, is_format_1 = self.federation, self.checkpoint.state.from_format_1
         counts, held_out = census.count_rows(federation)
         check_rows(counts, federation, self.schema)
-        features = census.feature_histograms(federation, len(self.schema.features))
+        features = census.feature_histograms(
+            federation, len(self.schema.features), binary_levels=not is_format_1
+        )
         if not is_format_1:  # whose networks were laid out on the thin bins too
             features = tuple(each.without_thin_bins() for each in features)
         levels = {} if is_format_1 else starting_levels(federation, features)

@@ -17,6 +17,7 @@ MIN_ROWS = 5  # a bin with fewer is neither cut nor stored, and a level is held 
 _DECADES = np.array([float(f"1e{power}") for power in range(-12, 19)])
 _FIRST_EDGES = np.concatenate([-_DECADES[::-1], [0.0], _DECADES])
 _MAX_CUTS = 9
+_MIB, _SIZES_FROM, _MAX_SIZE_LEVELS = 2**20, 2**24, 64
 
 # Maps each column's edges to its `tally` over all rows.
 Census = Callable[[Sequence[FloatArray]], Sequence[FloatArray]]
@@ -159,8 +160,13 @@ def tally(values: FloatArray, edges: FloatArray) -> IntArray:
     return np.stack([np.bincount(at, minlength=bins), np.bincount(on_edge, minlength=bins)])
 
 
-def discover_histograms(census: Census, columns: int) -> tuple[Histogram, ...]:
-    """Histograms of columns that can be seen only through counts."""
+def discover_histograms(
+    census: Census, columns: int, binary_levels: bool = False
+) -> tuple[Histogram, ...]:
+    """Histograms of columns that can be seen only through counts.
+
+    With `binary_levels`, limits in bytes such as 536870912 are found to be levels too.
+    """
     edges: list[FloatArray] = [_FIRST_EDGES] * columns
     tallies = census(edges)
     for _ in range(_MAX_CUTS):
@@ -168,7 +174,26 @@ def discover_histograms(census: Census, columns: int) -> tuple[Histogram, ...]:
         if sum(map(len, finer)) == sum(map(len, edges)):
             break
         edges, tallies = finer, census(finer)
-    return tuple(_histogram(*each) for each in zip(edges, tallies, strict=True))
+    found = tuple(map(_histogram, edges, tallies))
+    sizes = [_whole_mebibytes(each) for each in found]
+    if not (binary_levels and any(map(len, sizes))):
+        return found
+    edges = list(map(np.union1d, edges, sizes))
+    finer_found = map(_histogram, edges, census(edges))
+    return tuple(
+        old if new.levels is None else new for old, new in zip(found, finer_found, strict=True)
+    )
+
+
+def _whole_mebibytes(histogram: Histogram) -> FloatArray:
+    """Return the binary sizes that the rows may lie on, if they crowd into a few large values."""
+    thick = (histogram.counts >= MIN_ROWS) & (histogram.lows >= _SIZES_FROM)
+    lows, highs = histogram.lows[thick], histogram.highs[thick]
+    if histogram.levels is not None or len(lows) > _MAX_SIZE_LEVELS:
+        return np.empty(0)
+    steps = 2 ** np.floor(np.log2(np.maximum(highs - lows, _MIB)))
+    sizes = np.concatenate([(np.ceil(lows / steps) + more) * steps for more in (0, 1)])
+    return np.asarray(sizes[sizes < np.tile(highs, 2)])
 
 
 def _separate_levels(counts: FloatArray) -> tuple[FloatArray, FloatArray]:

@@ -32,13 +32,15 @@ def count_rows(federation: Federation) -> tuple[dict[str, RowCounts], str]:
     return {name: counts for name, (counts, _) in told.items()}, held_out
 
 
-def feature_histograms(federation: Federation, features: int) -> tuple[Histogram, ...]:
+def feature_histograms(
+    federation: Federation, features: int, binary_levels: bool = True
+) -> tuple[Histogram, ...]:
     """Return each feature's histogram over every slice's training rows, thin bins included."""
 
     def census(edges: Sequence[FloatArray]) -> list[FloatArray]:
         return list(federation.run(partial(_tally_features, edges)).totals.values())
 
-    return discover_histograms(census, features)
+    return discover_histograms(census, features, binary_levels)
 
 
 def target_histogram(federation: Federation, levels: Mapping[str, float]) -> Histogram:

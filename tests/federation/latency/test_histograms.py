@@ -51,3 +51,9 @@ def test_levels_are_found_exactly(levels):
 def test_a_constant_column_is_recognised(value):
     assert histogram_of(np.full(50, value)).constant
     assert not histogram_of(value + RNG.normal(0, 1e-3 * (abs(value) + 1), 50)).constant
+
+
+def test_limits_in_bytes_are_levels_whether_binary_or_decimal():
+    limits = [200 * 2**20, 5e8, 2**29, 3 * 2**30, 2**37]
+    assert histogram_of(np.repeat(limits, [400, 300, 2000, 20, 500])).levels.tolist() == limits
+    assert histogram_of(np.linspace(2**28, 2**29, 300)).levels is None
