@@ -189,16 +189,26 @@ def train_latency(
         federation.load()
         started = time.perf_counter()
         model = train(federation, schema, settings, checkpoint=checkpoint, progress=progress)
-        model = describe(model, federation)
-        trained = time.perf_counter()
-        if summaries:
-            advance = partial(progress, "summaries at the slices") if progress else None
-            model = summarise(model, federation, advance)
-        effort = Effort(federation.rounds, trained - started, time.perf_counter() - trained)
-        model = replace(model, effort=effort)
+        model = finished(describe(model, federation), federation, started, summaries, progress)
         if out:
             folder.write(model, out)
     return model
+
+
+def finished(
+    model: LatencyModel,
+    federation: Federation,
+    started: float,
+    summaries: bool,
+    progress: StageProgress | None,
+) -> LatencyModel:
+    """Return a model that has just been trained with its summaries, and with what it cost."""
+    trained = time.perf_counter()
+    if summaries:
+        advance = partial(progress, "summaries at the slices") if progress else None
+        model = summarise(model, federation, advance)
+    effort = Effort(federation.rounds, trained - started, time.perf_counter() - trained)
+    return replace(model, effort=effort)
 
 
 def federated(

@@ -5,7 +5,6 @@ import time
 from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 
 from fedslice.common.arguments import as_path
@@ -14,17 +13,15 @@ from fedslice.common.folders import claim_folder
 from fedslice.common.periods import Moment
 from fedslice.common.progress import Notify, StageProgress
 from fedslice.explain.latency import words
-from fedslice.explain.latency.summaries import summarise
 from fedslice.federation.latency.data.holdout import LATEST_ROWS
 from fedslice.federation.latency.metrics.fetching import Period
 from fedslice.federation.latency.model import LatencyModel, folder
 from fedslice.federation.latency.model.latency_model import require_model
-from fedslice.federation.latency.model.records import Effort
 from fedslice.federation.latency.sources import Data, Tables, files_or_frames
 from fedslice.federation.latency.stages.checkpoint import CHECKPOINT_FORMAT, Checkpoint
 from fedslice.federation.latency.training import terms_of
 from fedslice.federation.latency.updating import update_all, update_parts, update_settings
-from fedslice.scripts.workflows.latency import federated
+from fedslice.scripts.workflows.latency import federated, finished
 
 _SIMULATED_SLICE = re.compile(r"slice-\d+")
 
@@ -116,20 +113,16 @@ def update_latency(
                 f"There are no rows of {words.listed(absent)}, so the shared networks stay as they "
                 "are, and only the other slices' parts change. `drop` removes a slice for good."
             )
-        started = time.perf_counter()
+        old, started = replace(model, schema=schema), time.perf_counter()
         if absent or is_copy:
-            new, summaries = update_parts(replace(model, schema=schema), federation), False
+            new, summaries = update_parts(old, federation), False  # the old ones still hold
         else:
-            old = replace(model, schema=schema)
             new = update_all(old, federation, settings, progress or (lambda *_: None))
-        trained = time.perf_counter()
-        if summaries:
-            advance = partial(progress, "summaries at the slices") if progress else None
-            new = summarise(new, federation, advance)
-        effort = Effort(federation.rounds, trained - started, time.perf_counter() - trained)
-        new = replace(new, effort=effort)
+        new = finished(new, federation, started, summaries, progress)
         if out:
             folder.write(new, out)
+            if CHECKPOINT_FORMAT.own_files(out):  # resuming it would undo the update
+                CHECKPOINT_FORMAT.write(out, {})
     return new
 
 

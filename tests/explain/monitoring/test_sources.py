@@ -118,6 +118,26 @@ def test_a_slice_takes_its_own_rows_and_a_remote_one_quotes_no_answer(server, so
     assert "only" not in str(refusal.value)
 
 
+@pytest.mark.slow
+def test_slices_that_are_pinned_to_a_node_fetch_there(server, source, ray_running, tmp_path):
+    import ray
+
+    node = next(name for name in ray.cluster_resources() if name.startswith("node:"))
+    keys = yaml.safe_load(monitoring_template("kubernetes")) | {"prometheus": server.url}
+    source(**keys | PERIOD)
+    slices = [{"name": name, "path": "source.yaml", "resource": node} for name in ("core", "edge")]
+    model = train_latency(
+        federation_file=source("federation.yaml", slices=slices),
+        target="latency",
+        features=["requests_per_second"],
+        rounds=2,
+        allow_few_slices=True,
+        summaries=False,
+    )
+    assert [(each.name, each.rows) for each in model.trust] == [("core", 29), ("edge", 29)]
+    assert model.histograms[0].span == pytest.approx((5, 20), rel=0.01)
+
+
 def answer_with(**more):
     result = [{"metric": {}, "values": [[START, "1.5"]]}]
     return 200, {"status": "success", "data": {"resultType": "matrix", "result": result}, **more}

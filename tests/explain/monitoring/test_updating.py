@@ -90,6 +90,17 @@ def test_a_slice_that_has_left_is_dropped_only_when_asked(model, week):
         update_latency(model, rows, drop=["north"])
 
 
+def test_an_update_in_place_loses_nothing_if_it_fails_and_leaves_no_old_checkpoint(week, tmp_path):
+    options = {"rounds": 2, "summaries": False, "out": tmp_path}
+    old = train_latency(week(0, 600), preset="amf", **options)
+    with pytest.raises(UserError, match="no column 'n'"):
+        update_latency(old, week(1, 600).drop(columns="n"), force=True, **options)
+    assert load_model(tmp_path).errors == old.errors
+    update_latency(old, week(1, 600), force=True, **options)
+    assert load_model(tmp_path).training.updates == 1
+    assert not list(tmp_path.glob("checkpoint*"))
+
+
 def test_a_private_run_tells_no_period_and_takes_no_update_or_horizon(model, week, monkeypatch):
     rows = week(1)
     private = replace(model, training=replace(model.training, epsilon=3, period=None))

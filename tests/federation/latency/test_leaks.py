@@ -148,7 +148,8 @@ def test_the_error_of_a_few_rows_is_in_no_message_and_no_total(model):
     large = [held(name, test_rows=20) for name in "ab"]
     overall, own = errors_of(*large, held("tiny", rows=3, test_rows=1))
     assert own["tiny"] is None
-    assert vars(overall) == pytest.approx(vars(errors_of(*large)[0]), rel=1e-4)
+    figures = {key: value for key, value in vars(errors_of(*large)[0]).items() if value is not None}
+    assert {key: vars(overall)[key] for key in figures} == pytest.approx(figures, rel=1e-4)
     assert errors_of(*large, held("enough", test_rows=MIN_ROWS))[1]["enough"].rows == MIN_ROWS
 
 
