@@ -141,8 +141,11 @@ def train_latency(
 
     Examples
     --------
-    >>> model = train_latency({"north": north, "south": "south.csv"}, target="delay")
-    >>> model.predict_table(north, sla=20)
+    >>> table = fedslice.synthetic_amf(rows=900)
+    >>> slices = {"north": table[:300], "south": table[300:600], "east": table[600:]}
+    >>> model = fedslice.train_latency(slices, preset="amf", rounds=50, summaries=False)
+    >>> model.predict(table.head()).shape
+    (5,)
     """
     files, frames = files_or_frames(tables)
     if isinstance(tables, pd.DataFrame) and not slice_column:
