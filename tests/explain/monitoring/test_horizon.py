@@ -133,3 +133,19 @@ def test_on_drives_it_has_not_seen_it_errs_15_percent_less_than_the_recent_past(
     print("The forecast, the last value and its means:", [each.mean(axis=0) for each in folds])
     print(f"In all {forecast:.3f}, {np.round(baselines, 3)}; coverage {np.mean(covered):.0%}")
     assert forecast < 0.85 * min(baselines)
+
+
+@pytest.mark.slow
+def test_the_commands_train_predict_and_explain_ahead_from_an_export(fedslice, source, tmp_path):
+    rows = waves(0, 600)
+    rows.to_csv(tmp_path / "rows.csv", index=False)
+    for name in ("load", "delay_ms"):
+        rows[["time", name]].to_csv(tmp_path / f"{name}.csv", index=False)
+    path = source(grafana={"load": "load.csv", "delay_ms": "delay_ms.csv"})
+    options = "--target", "delay", "--horizon", "10s", "--rounds", 100, "--slices", 2
+    told = fedslice.json("latency", "train", path, *options, "--out", "model", cwd=tmp_path)
+    assert told["horizon_seconds"] == 10
+    assert told["mae"] < told["mae_same_as_now"]
+    fedslice.run("latency", "predict", "model", "rows.csv", "--out", "out.csv", cwd=tmp_path)
+    assert pd.read_csv(tmp_path / "out.csv")["prediction"].notna().all()
+    fedslice.run("latency", "explain", "model", "rows.csv", "--out", "report", cwd=tmp_path)
