@@ -62,7 +62,15 @@ def test_predict_needs_only_the_folder_and_keeps_every_row(fedslice, trained, tm
     assert not {"ray", "torch"} & {line.rpartition("|")[2].strip() for line in said.splitlines()}
 
     out = pd.read_csv(tmp_path / "out.csv")
-    added = ["prediction", "lower", "upper", "in_range", "violation_probability", "out_of_range"]
+    added = [
+        "prediction",
+        "lower",
+        "upper",
+        "in_range",
+        "violation_probability",
+        "headroom",
+        "out_of_range",
+    ]
     assert list(out) == [*rows, *added]
     assert out["n"].tolist() == rows["n"].tolist()
     assert set(out["note"]) == {"'=cmd()"}
