@@ -98,9 +98,9 @@ class Decision(Displayable):
         return f"moved from {self.former} to {self.chosen}"
 
     def _valuation(self, contrast: Contrast) -> str:
-        side = "above" if contrast.value_gap >= 0 else "below"
+        side = "more than" if contrast.value_gap >= 0 else "less than"
         gap = f"{abs(contrast.value_gap):.2f} {side} {contrast.against}, {contrast.pair}"
-        said = f"It valued {self.chosen} {gap}."
+        said = f"It valued {self.chosen} by {gap}."
         # The sides are named, since a sign alone reads as if going unserved had earned a gain.
         pair_is_rival = self.chosen.slice == NO_PAIR
         subject = contrast.pair if pair_is_rival else self.chosen

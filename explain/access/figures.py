@@ -12,7 +12,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
-from fedslice.explain.access.labels import METRICS, method_colour
+from fedslice.explain.access.labels import METRICS, method_colours
 from fedslice.explain.access.statistics import played_in_full, summarise
 from fedslice.explain.web.plots import PALETTE
 from fedslice.policies.experiments.comparison import Comparison, Plan
@@ -93,13 +93,7 @@ def _learning_figures(plan: Plan, curves: pd.DataFrame, styles: _Styles) -> Iter
 
 
 def _styles(methods: tuple[str, ...]) -> _Styles:
-    """A method keeps its usual colour, unless an earlier one has it and another is free."""
-    colours: dict[str, str] = {}
-    for method in methods:
-        choices = (method_colour(method), *PALETTE)
-        colours[method] = next(
-            (each for each in choices if each not in colours.values()), choices[0]
-        )
+    colours = method_colours(methods)
     looks = zip(methods, itertools.cycle("osD^vPX*h<>"), itertools.cycle(("-", "--", "-.", ":")))
     return {
         method: {

@@ -1,6 +1,7 @@
 """How metrics, methods and features appear to readers."""
 
 import zlib
+from collections.abc import Iterable
 
 from fedslice.explain.web import plots
 
@@ -66,10 +67,14 @@ _COLOURS = {
 }
 
 
-def method_colour(method: str) -> str:
-    """The same in every figure. Markers and line styles tell apart those that share one."""
-    spare = list(_COLOURS.values())[1:]
-    return _COLOURS.get(method) or spare[zlib.crc32(method.encode()) % len(spare)]
+def method_colours(methods: Iterable[str]) -> dict[str, str]:
+    """A method keeps its usual colour, unless an earlier one has it and another is free."""
+    colours, spare = dict[str, str](), list(_COLOURS.values())[1:]
+    for method in methods:
+        usual = _COLOURS.get(method) or spare[zlib.crc32(method.encode()) % len(spare)]
+        free = (each for each in (usual, *plots.PALETTE) if each not in colours.values())
+        colours[method] = next(free, usual)
+    return colours
 
 
 def feature_label(name: str) -> str:

@@ -9,7 +9,7 @@ import pandas as pd
 
 from fedslice.common.errors import UserError
 from fedslice.explain.access import report
-from fedslice.explain.access.labels import LOWER_IS_BETTER, method_colour
+from fedslice.explain.access.labels import LOWER_IS_BETTER, method_colours
 from fedslice.explain.access.statistics import paired_differences, summarise
 from fedslice.explain.console.pages import Context, Fields, Page, Summary, chosen
 from fedslice.explain.latency import words
@@ -89,7 +89,7 @@ def _compare(
     scores, lower_is_better = summarise(results, metric, plan.axis), metric in LOWER_IS_BETTER
     here = scores[scores[plan.axis] == point].sort_values("iqm", ascending=lower_is_better)
     leads = paired_differences(results[results[plan.axis] == point], metric, reference, plan.axis)
-    figures = {f"At {plan.describe(point)}": _scores(here, label)}
+    figures = {f"At {plan.describe(point)}": _scores(plan, here, label)}
     if len(plan.points) > 1:
         figures[f"Over {plan.axis}"] = _by_point(plan, scores, label)
     if "validation_efficiency" in curves:
@@ -120,8 +120,8 @@ def _metric_axis(label: str) -> plots.Part:
     return plots.axis(label if len(label) <= 30 else label.partition(" (")[0])
 
 
-def _scores(scores: pd.DataFrame, label: str) -> Figure:
-    colours = [method_colour(method) for method in scores["method"]]
+def _scores(plan: Plan, scores: pd.DataFrame, label: str) -> Figure:
+    colours = scores["method"].map(method_colours(plan.methods))
     errors = _interval(scores) | {"color": plots.GREY, "thickness": 2}
     trace = plots.bars(scores["iqm"], colours, error_x=errors, hoverinfo="x", width=0.6)
     y = plots.named_rows([plots.wrapped(method) for method in scores["method"]])
@@ -130,7 +130,9 @@ def _scores(scores: pd.DataFrame, label: str) -> Figure:
 
 def _method_line(plan: Plan, method: str, x: object, y: object) -> plots.Part:
     _, dash = plots.line_style(plan.methods.index(method))
-    line = plots.line(x, y, method_colour(method), width=2, dash=dash, name=plain(method))
+    line = plots.line(
+        x, y, method_colours(plan.methods)[method], width=2, dash=dash, name=plain(method)
+    )
     return line | {"mode": "lines+markers"}
 
 

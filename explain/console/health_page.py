@@ -21,7 +21,7 @@ from fedslice.explain.web.plots import Figure
 from fedslice.federation.latency.model import LatencyModel
 
 MAX_CHARTED_SLICES = 12
-_POINTS = 120  # on a chart; neighbouring rows are averaged
+_POINTS = 60  # on a chart; neighbouring rows are averaged
 _REFRESH_S = 5  # of the data's age on an open page
 
 

@@ -82,4 +82,4 @@ def test_under_the_papers_state_no_feature_is_named_that_the_policy_never_sees(t
         "handoff cost",
         "is unserved",
     }
-    assert not any("gain" in " ".join(each.sentences) for each in decisions)
+    assert not any(re.search(r"\bgain", " ".join(each.sentences)) for each in decisions)

@@ -93,6 +93,8 @@ def beeswarm(found: list[Cloud], target: Column) -> Figure:
         span = np.percentile(cloud.values, [5, 95]) if len(cell) else [0, 1]
         shade = np.interp(cloud.values, span, [0, 1])
         marker = {"size": 4, "color": shade.round(2), "coloraxis": "coloraxis"}
+        if cloud.column.categories:  # which are neither low nor high
+            marker = {"size": 4, "color": plots.GREY}
         traces.append(plots.dots(cloud.effects, heights.round(3), marker, hoverinfo="x"))
     bar = plots.colour_bar("feature's value", tickvals=[0, 1], ticktext=["low", "high"])
     return plots.figure(
