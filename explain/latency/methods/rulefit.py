@@ -58,6 +58,11 @@ class Moments:
         scale = 1 / np.where(self.deviations > 1e-6, self.deviations, np.inf)
         return self.covariance * np.outer(scale, scale)
 
+    @property
+    def supports(self) -> FloatArray:
+        """The share of the rows that each rule covers."""
+        return self.means[self.features : -1]
+
     def keeping(self, rules: Sequence[int]) -> "Moments":
         kept = [*range(1 + self.features), *(1 + self.features + rule for rule in rules), -1]
         return Moments(self.products[np.ix_(kept, kept)], self.features)
@@ -104,7 +109,7 @@ def select_rules(moments: Moments, rules: Sequence[Rule]) -> list[int]:
     """
     features, correlation = moments.features, moments.correlation
     duplicates = moments.near_duplicates()
-    covered = moments.means[features:-1] * moments.rows
+    covered = moments.supports * moments.rows
     supported = np.minimum(covered, moments.rows - covered) > MIN_ROWS_PER_RULE - 0.5
     worth = supported * BREVITY ** np.array([len(rule.bounds) - 1 for rule in rules])
 

@@ -30,6 +30,7 @@ RULES_PER_PASS = 120
 PASSES = 3  # each asks for rules that explain what the last one missed
 HELD_OUT_FOLDS = 2
 MIN_DRAWN_ROWS = 200
+MIN_COUNTED_ROWS = 1000  # with fewer, chance blurs a support more than swapping does
 
 
 @dataclass(frozen=True)
@@ -67,6 +68,11 @@ class RuleModel:
         columns = zip(self.axes, swapped(rows, random).T, strict=True)
         return np.column_stack([axis.rounded(values) for axis, values in columns])
 
+    def held_out_rows(self, data: SliceData) -> FloatArray:
+        """Return real rows that the fit did not see, or none if they are only a few."""
+        rows = np.concatenate(sample_folds(data, self.fraction, "rules")[:HELD_OUT_FOLDS])
+        return rows if len(rows) >= MIN_ROWS else rows[:0]
+
     def suggest(self, coefficients: FloatArray, data: SliceData) -> Reply[list[Rule]]:
         rows, random = self.fitting_rows(data), data.random(f"trees {len(self.rules)}")
         if len(rows) < MIN_ROWS_PER_RULE:
@@ -88,13 +94,16 @@ class RuleModel:
         return Reply(summed={"products": np.array(folds)})
 
     def sum_misfit(self, coefficients: FloatArray, data: SliceData) -> Reply[None]:
-        """Sum what fidelity needs, over real rows that no other step saw."""
-        rows = np.concatenate(sample_folds(data, self.fraction, "rules")[:HELD_OUT_FOLDS])
-        columns = self.columns(rows if len(rows) >= MIN_ROWS else rows[:0])
+        """Sum what fidelity needs."""
+        columns = self.columns(self.held_out_rows(data))
         outcome = columns[:, -1]
         misfit = outcome - columns[:, :-1] @ coefficients
         sums = np.array([len(outcome), outcome.sum(), outcome @ outcome, misfit @ misfit])
         return Reply(summed={"sums": sums.clip(-1e9, 1e9)})
+
+    def count_covered(self, data: SliceData) -> Reply[None]:
+        rows = self.held_out_rows(data)
+        return Reply({"counts": rulefit.design(rows[:, :0], rows, self.rules).sum(axis=0)})
 
     def fidelity(self, federation: Federation, coefficients: FloatArray) -> float | None:
         """Return R squared of a fit against the model, where that varies at all."""
@@ -140,9 +149,13 @@ def summarise_rules(model: LatencyModel, federation: Federation) -> RuleSummary:
     alike = [list(itertools.compress(every.rules, row)) for row in fitting.near_duplicates()]
     groups = dict(zip(every.rules, alike, strict=True))
     few = fitting.keeping(chosen)
+    # Swapping blurs a rule's support. No two of the picked rules nearly agree, so their counts
+    # of real rows single out no row.
+    rows, *covered = federation.run(kept.count_covered).totals["counts"]
+    supports = np.divide(covered, rows) if rows >= MIN_COUNTED_ROWS else few.supports
     return RuleSummary(
-        _table(kept, few, federation, rulefit.ridge(few), groups, backers),
-        _table(every, fitting, federation, rulefit.lasso(fitting), {}, backers),
+        _table(kept, few, supports, federation, rulefit.ridge(few), groups, backers),
+        _table(every, fitting, fitting.supports, federation, rulefit.lasso(fitting), {}, backers),
         ranked(
             names,
             total(kept.sum_folds),
@@ -161,6 +174,7 @@ def _extended(known: Sequence[Rule], suggested: Mapping[str, list[Rule]]) -> lis
 def _table(
     terms: RuleModel,
     moments: Moments,
+    supports: FloatArray,
     federation: Federation,
     coefficients: FloatArray,
     groups: Mapping[Rule, list[Rule]],
@@ -191,7 +205,7 @@ def _table(
                 type="rule",
                 conditions=conditions,
                 coefficient=weights[index],
-                support=round(moments.means[index], 6),
+                support=round(supports[index - len(names)], 6),
                 importance=importance[index],
                 slices=len(set().union(*(backers[alike] for alike in group))),
                 merged=len(group) - 1,

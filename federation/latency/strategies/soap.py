@@ -29,7 +29,8 @@ def soap_step(
     # The tiny terms keep a dead unit's moments from decaying into slow subnormal numbers.
     mean = _BETA_1 * state.mean + (1 - _BETA_1) * gradient + 1e-20
     square, direction = state.square.copy(), np.empty_like(gradient)
-    layers = zip(*map(network.blocks, (gradient, mean, square, direction)), strict=True)
+    flat: list[FloatArray] = [gradient, mean, square, direction]
+    layers = zip(*map(network.blocks, flat), strict=True)
     preconditioners = []
     for index, (own_gradient, own_mean, own_square, own_direction) in enumerate(layers):
         old = state.preconditioners[index] if state.preconditioners else _identity(own_gradient)
