@@ -2,6 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PACKAGES := api common envs federation policies explain scripts
 TESTS ?= -m "not slow"
+WORKERS ?= 2
 # Strict mode links each file, which lets mypy and editors resolve `fedslice.envs` and the rest.
 INSTALL := $(BIN)/pip install --quiet -c constraints.txt --config-settings editable_mode=strict
 
@@ -11,7 +12,7 @@ demo: install
 	$(BIN)/fedslice demo $(if $(AMF),--amf "$(AMF)")
 
 test: install
-	$(BIN)/pytest $(TESTS)
+	$(BIN)/pytest --numprocesses $(WORKERS) --dist loadfile $(TESTS)
 
 lint: install
 	$(BIN)/ruff check .
