@@ -26,8 +26,8 @@ _TIME_FORMS = {
 def as_text(cells: "pd.Series[Any]") -> "pd.Series[str]":
     """Return the cells as written: "" if missing, bytes in hexadecimal, durations in seconds."""
     if cells.dtype.kind == "m":
-        return (cells.dt.total_seconds().astype("str") + " s").fillna("")
-    if cells.dtype == object:
+        cells = cells.dt.total_seconds().astype("str") + " s"
+    elif cells.dtype == object:
         cells = pd.Series([_written(cell) for cell in cells], cells.index, dtype=object)
     return cells.astype("str").fillna("")
 

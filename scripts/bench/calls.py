@@ -13,6 +13,7 @@ from urllib.request import ProxyHandler, build_opener
 import numpy as np
 
 from fedslice.common.arrays import FloatArray
+from fedslice.common.errors import UserError
 from fedslice.common.tables import read_table
 from fedslice.envs.parallel_env import AccessEnv
 from fedslice.explain.console.app import create_app
@@ -20,28 +21,42 @@ from fedslice.explain.console.server import open_server
 from fedslice.explain.latency.advice import advise
 from fedslice.explain.latency.explainer import Explainer
 from fedslice.explain.latency.methods.pdp import partial_dependence
-from fedslice.federation.latency.synthetic import write_synthetic_amf
+from fedslice.explain.monitoring.scoring import score_latency
+from fedslice.federation.latency.synthetic import synthetic_amf, write_synthetic_amf
 from fedslice.policies.assessment import evaluate_policy, prepare_scenario
-from fedslice.scripts.bench.latency import synthetic_data
+from fedslice.scripts.bench.latency import AMF_ROWS, synthetic_data
 from fedslice.scripts.bench.measure import Call, rates_in_turn
+from fedslice.scripts.workflows.access.coverage import access_coverage
 from fedslice.scripts.workflows.access.training import train_access
 from fedslice.scripts.workflows.latency import train_latency
+from fedslice.scripts.workflows.latency_update import update_latency
 
 Sized = Callable[[int], Callable[[], object]]  # prepares a call of that size
 Listing = dict[str, tuple[Sized, *tuple[int, ...]]]
 
 
 def time_calls(repeats: int) -> Iterator[Call]:
-    with TemporaryDirectory() as name, synthetic_data() as data:
+    for work, call in prepared_calls():
+        yield Call(work, _milliseconds(call, repeats))
+
+
+def prepared_calls(
+    rows: int = AMF_ROWS, rounds: int = 200, max_size: int | None = None
+) -> Iterator[tuple[str, Callable[[], object]]]:
+    """Yield each call under its name, at each of its sizes but at most `max_size`.
+
+    The latency model that they use is trained on so many `rows`, for so many `rounds`.
+    """
+    with TemporaryDirectory() as name, synthetic_data(rows) as data:
         folder = Path(name)
-        train_latency(data.files, preset=data.preset, slices=data.slices, rounds=200, out=folder)
+        train_latency(data.files, preset=data.preset, slices=data.slices, rounds=rounds, out=folder)
         explainer = Explainer.load(folder)
         with _serving(folder) as url:
             listed = _access() | _latency(explainer, folder) | _endpoints(explainer, url, folder)
             listed["The map's next slot, {} devices"] = (partial(_next_slot, folder), 200, 2000)
             for work, (prepare, *sizes) in listed.items():
-                for size in sizes:
-                    yield Call(work.format(f"{size:,}"), _milliseconds(prepare(size), repeats))
+                for size in dict.fromkeys(min(size, max_size or size) for size in sizes):
+                    yield work.format(f"{size:,}"), prepare(size)
 
 
 def _milliseconds(call: Callable[[], object], repeats: int) -> float:
@@ -66,7 +81,16 @@ def _access() -> Listing:
     def evaluation(devices: int) -> Callable[[], object]:
         return partial(evaluate_policy, "greedy", prepare_scenario("paper", {"devices": devices}))
 
+    def on_streets(devices: int) -> Callable[[], object]:
+        scenario = prepare_scenario("streets", {"devices": devices, "slots": 20})
+        return partial(evaluate_policy, "gac", scenario, 1)
+
+    def coverage(sites: int) -> Callable[[], object]:
+        return partial(access_coverage, "streets", overrides={"sites.count": sites})
+
     return {
+        "access_coverage, streets with {} sites": (coverage, 29, 290),
+        "evaluate_policy, gac for 20 slots of streets with {} devices": (on_streets, 300, 3000),
         "AccessEnv, an episode of {} devices": (episode, 50, 500),
         "evaluate_policy, greedy and its tuning on {} devices": (evaluation, 50, 500),
     }
@@ -83,6 +107,13 @@ def _latency(explainer: Explainer, folder: Path) -> Listing:
         write_synthetic_amf(folder / "rows.csv", rows)
         return lambda: model.schema.feature_array(read_table(folder / "rows.csv"))
 
+    def scoring(rows: int) -> Callable[[], object]:
+        return partial(score_latency, model, synthetic_amf(rows, seed=1), 9)
+
+    def updating(rows: int) -> Callable[[], object]:
+        tables = {name: synthetic_amf(rows, seed) for seed, name in enumerate(model.slices, 1)}
+        return partial(update_latency, model, tables, summaries=False, notify=lambda _: None)
+
     risk = partial(model.violation_probability, sla=9)
     dependence = partial(partial_dependence, model.regressor, grids=grids)
     return {
@@ -92,6 +123,10 @@ def _latency(explainer: Explainer, folder: Path) -> Listing:
         "interval, {} rows": (on_rows(model.interval), 30_000, 300_000),
         "violation_probability, {} rows": (on_rows(risk), 30_000, 300_000),
         "in_range, {} rows": (on_rows(model.in_range), 30_000, 300_000),
+        "headroom, {} rows": (on_rows(partial(model.headroom, sla=9)), 30_000, 300_000),
+        "score_latency, {} rows": (scoring, 30_000, 300_000),
+        "update_latency, {} rows a slice": (updating, 300, 3000),
+        "share": (lambda _: partial(model.share, next(iter(model.slices))), 1),
         "contributions, {} rows": (on_rows(explainer.contributions), 500, 5000),
         "partial_dependence, {} rows": (on_rows(dependence), 500, 5000),
         "explain_row": (lambda _: partial(explainer.explain_row, explainer.example_row), 1),
@@ -126,7 +161,13 @@ def _next_slot(folder: Path, devices: int) -> Callable[[], object]:
     out, settings = folder / f"city-{devices}", {"slots_per_round": 10}
     train_access("city", out=out, rounds=1, hyperparameters=settings, devices=devices, slots=2000)
     client, slots = create_app([out]).test_client(), itertools.count()
-    return lambda: client.get(f"/results/{out.name}/map?slot={next(slots)}&device=0")
+
+    def show() -> None:
+        page = client.get(f"/results/{out.name}/map?slot={next(slots)}&device=0")
+        if page.status_code != 200:  # a page that only reports an error would be quick
+            raise UserError(f"the map answered with status {page.status}")
+
+    return show
 
 
 @contextmanager

@@ -8,22 +8,31 @@ import numpy as np
 from fedslice.envs.loading import load_scenario
 from fedslice.envs.parallel_env import AccessEnv
 from fedslice.envs.randomness import Purpose, episodes_for
+from fedslice.envs.scenario import Scenario
 from fedslice.envs.simulator import Simulator
 from fedslice.policies.assessment import evaluate_policy
 from fedslice.policies.runs import Run
 from fedslice.policies.training import train
-from fedslice.scripts.bench.measure import Race, rates_in_turn
+from fedslice.scripts.bench.measure import Race, Work, rates_in_turn
 from fedslice.scripts.bench.outside import peer_rates
 
 # The size and the radio of mobile-env's `large`: 13 stations, 30 devices, one law of path loss.
-_LARGE = {"devices": 30, "sites.count": 13, "radio.model": "paper", "area_m": [1500, 1500]}
-_WORLDS = 64
+LARGE = {"devices": 30, "sites.count": 13, "radio.model": "paper", "area_m": [1500, 1500]}
 
 
-def stepping(repeats: int, peers: Path) -> list[Race]:
+def stepping(repeats: int, peers: Path, worlds: int = 64) -> list[Race]:
     """Race the PettingZoo view and the batched simulator against mobile-env, on random actions."""
-    scenario, rng = load_scenario("city", _LARGE), np.random.default_rng(0)
-    env, simulator = AccessEnv(scenario), Simulator(scenario)
+    theirs = peer_rates("mobile", ["mobile-env==2.1.*"], peers, repeats)
+    single, batched = rates_in_turn(episodes(load_scenario("city", LARGE), worlds), repeats)
+    return [
+        Race("PettingZoo step", "device-steps per second", "mobile-env", single, theirs),
+        Race("batched simulator", "device-steps per second", "mobile-env", batched, theirs),
+    ]
+
+
+def episodes(scenario: Scenario, worlds: int) -> tuple[Work, Work]:
+    """Return an episode through PettingZoo, and `worlds` of them at once, in device-steps."""
+    env, simulator, rng = AccessEnv(scenario), Simulator(scenario), np.random.default_rng(0)
 
     def one_world() -> float:
         env.reset()
@@ -32,31 +41,28 @@ def stepping(repeats: int, peers: Path) -> list[Race]:
         return scenario.devices * scenario.slots
 
     def many_worlds() -> float:
-        simulator.reset(episodes_for(Purpose.TRAINING, _WORLDS))
+        simulator.reset(episodes_for(Purpose.TRAINING, worlds))
         while not simulator.finished:
             simulator.step(rng.integers(5, size=simulator.observation.features.shape[:2]))
-        return _WORLDS * scenario.devices * scenario.slots
+        return worlds * scenario.devices * scenario.slots
 
-    theirs = peer_rates("mobile", ["mobile-env==2.1.*"], peers, repeats)
-    single, batched = rates_in_turn([one_world, many_worlds], repeats)
-    return [
-        Race("PettingZoo step", "device-steps per second", "mobile-env", single, theirs),
-        Race("batched simulator", "device-steps per second", "mobile-env", batched, theirs),
-    ]
+    return one_world, many_worlds
 
 
-def deciding(repeats: int) -> list[Race]:
-    """Race fdrl's decisions against milp's, on `paper` with 50 devices.
+def deciding(
+    repeats: int, devices: int = 50, slots: int = 100, rounds: int | None = None
+) -> list[Race]:
+    """Race fdrl's decisions against milp's, on `paper`.
 
     Each plays as `evaluate` has it play: fdrl 16 episodes at once, and milp two.
     """
-    scenario = load_scenario("paper")
+    scenario = load_scenario("paper", {"devices": devices, "slots": slots})
     ours: list[float] = []
     theirs: list[float] = []
     with TemporaryDirectory() as run:
-        train(Run(scenario=scenario), Path(run))
+        train(Run(scenario=scenario), Path(run), rounds)
         for seed in range(repeats):
-            for rates, policy, episodes in ((ours, run, 16), (theirs, "milp", 2)):
-                means = evaluate_policy(policy, scenario, episodes, seed=seed).evaluation.means()
+            for rates, policy, count in ((ours, run, 16), (theirs, "milp", 2)):
+                means = evaluate_policy(policy, scenario, count, seed=seed).evaluation.means()
                 rates.append(1000 / means["decision_ms"])
     return [Race("fdrl's decision", "slots per second", "milp", ours, theirs)]

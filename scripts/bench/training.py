@@ -1,4 +1,4 @@
-"""Benchmarks of training: 50 devices in one world, and a batch-32 update per device and slot."""
+"""Benchmarks of training: devices in one world, and a batch-32 update per device and slot."""
 
 import copy
 import time
@@ -26,16 +26,16 @@ from fedslice.policies.ddqn.threads import threads_for
 from fedslice.policies.rllib import FDRLConfig
 from fedslice.scripts.bench.measure import Race, Work, rates_in_turn
 
-_DEVICES = 50
-_HDRL = Hyperparameters(method="hdrl", num_envs_per_env_runner=1)
+HDRL = Hyperparameters(method="hdrl", num_envs_per_env_runner=1)
 _STOCK_SLOTS_PER_TURN = 10
 
 
-def races(repeats: int) -> list[Race]:
+def races(repeats: int, devices: int = 50, settings: Hyperparameters = HDRL) -> list[Race]:
     """Race our algorithm against RLlib's own DQN, and against a plain torch loop."""
     start_ray()
-    with threads_for(_DEVICES):
-        works = [_ours("hdrl"), _ours("fdrl"), _stock_dqn(), _plain_loop()]
+    with threads_for(devices):
+        works = [our_rounds(devices, settings, method) for method in ("hdrl", "fdrl")]
+        works += [stock_dqn(devices, settings), plain_loop(devices, settings)]
         hdrl, fdrl, stock, plain = rates_in_turn(works, repeats, time.process_time)
     unit = "updates per CPU-second"
     return [
@@ -45,8 +45,10 @@ def races(repeats: int) -> list[Race]:
     ]
 
 
-def _ours(method: str) -> Work:
-    algorithm: Any = FDRLConfig().training(**_HDRL.model_dump() | {"method": method}).build_algo()
+def our_rounds(devices: int, settings: Hyperparameters, method: str) -> Work:
+    """Build our algorithm, which counts its own updates."""
+    config: Any = FDRLConfig().environment(env_config={"scenario": "paper", "devices": devices})
+    algorithm = config.training(**settings.model_dump() | {"method": method}).build_algo()
 
     def two_rounds() -> float:
         before = algorithm.learner.device_updates
@@ -57,12 +59,12 @@ def _ours(method: str) -> Work:
     return two_rounds
 
 
-def _stock_dqn() -> Work:
+def stock_dqn(devices: int, settings: Hyperparameters) -> Work:
     """Build RLlib's DQN with a module for each device, sized and averaged as ours are."""
-    agents, updates = [f"ue_{index}" for index in range(_DEVICES)], []
+    agents, updates = [f"ue_{index}" for index in range(devices)], []
 
     def average(*, algorithm: Any, **_: Any) -> None:
-        if algorithm.iteration % (_HDRL.slots_per_round // _STOCK_SLOTS_PER_TURN) == 0:
+        if algorithm.iteration % (settings.slots_per_round // _STOCK_SLOTS_PER_TURN) == 0:
             weights = algorithm.learner_group.get_weights()
             for alike in (agents[service::3] for service in range(3)):
                 mean = {
@@ -73,7 +75,7 @@ def _stock_dqn() -> Work:
 
     config: Any = DQNConfig()
     algorithm = (
-        config.environment(ENV_NAME)
+        config.environment(ENV_NAME, env_config={"devices": devices})
         .multi_agent(policies=set(agents), policy_mapping_fn=lambda agent, *_, **__: agent)
         .env_runners(
             env_to_module_connector=lambda *_: FlattenObservations(multi_agent=True),
@@ -82,8 +84,8 @@ def _stock_dqn() -> Work:
         .rl_module(model_config=DefaultModelConfig(fcnet_hiddens=[25], head_fcnet_hiddens=[]))
         .training(
             replay_buffer_config={"type": "MultiAgentEpisodeReplayBuffer", "capacity": 2000},
-            train_batch_size_per_learner=_HDRL.batch_size,
-            training_intensity=_HDRL.batch_size,
+            train_batch_size_per_learner=settings.batch_size,
+            training_intensity=settings.batch_size,
             num_steps_sampled_before_learning_starts=0,
             dueling=False,
         )
@@ -108,11 +110,11 @@ def _stock_dqn() -> Work:
     return turn
 
 
-def _plain_loop() -> Work:
+def plain_loop(devices: int, hyperparameters: Hyperparameters) -> Work:
     """Build a round of hdrl on the same simulator, with no RLlib around it."""
-    scenario, hyperparameters, draws = load_scenario("paper"), _HDRL, np.random.default_rng(0)
+    scenario, draws = load_scenario("paper", {"devices": devices}), np.random.default_rng(0)
     online = QNetworks(
-        NetworkShape(_DEVICES, hyperparameters.hidden_units, immediate_gain=True, pays=False)
+        NetworkShape(devices, hyperparameters.hidden_units, immediate_gain=True, pays=False)
     )
     target, adam = (
         copy.deepcopy(online),
@@ -121,7 +123,7 @@ def _plain_loop() -> Work:
     explorer = Explorer(
         Simulator(scenario), LearnedPolicy(online, hyperparameters, "full"), hyperparameters, 0, 0
     )
-    replay = Replay(_DEVICES, hyperparameters.replay_capacity)
+    replay = Replay(devices, hyperparameters.replay_capacity)
     exchange = WeightExchange(hyperparameters, device_services(scenario), online.rows(), 0)
 
     def one_round() -> float:
@@ -136,6 +138,6 @@ def _plain_loop() -> Work:
             ddqn_losses(online, target, batch, hyperparameters.gamma).sum().backward()
             adam.step()
         online.load_rows(exchange.run(0, online.rows(), replay.written)[0])
-        return _DEVICES * hyperparameters.slots_per_round
+        return devices * hyperparameters.slots_per_round
 
     return one_round
