@@ -16,7 +16,9 @@ LinkLoss = Callable[[FloatArray, FloatArray], FloatArray]
 
 
 class Channel(Part, ABC):
-    """The base of your own channel model, for the key `radio.channel`. It needs `start`.
+    """The base of every channel model. It needs `start`.
+
+    The built-in ones are named by the key `radio.model`, and your own by `radio.channel`.
 
     One object serves all episodes of a scenario. So `set_up` prepares what belongs to the place,
     and `start` what belongs to the devices of some episodes.

@@ -34,7 +34,7 @@ def update_settings(old: LatencyModel, rounds: int | None, **others: object) -> 
     """Return the settings of an update: the model's own strategy, for less long and more gently."""
     strategy: Strategy = STRATEGIES.get(old.training.strategy, STRATEGIES["summed"])
     return Settings(
-        strategy=replace(strategy, learning_rate=_SHARE_OF_RATE * strategy.learning_rate),  # type: ignore[type-var, attr-defined]
+        strategy=strategy.slowed(_SHARE_OF_RATE),
         network=old.training.network,
         rounds=round(_SHARE_OF_ROUNDS * strategy.default_rounds) if rounds is None else rounds,
         train_alone=False,  # from nothing, in so few rounds, it would be no fair comparison

@@ -51,6 +51,10 @@ class Strategy(ABC):
         """Return the strategy that trains the sizing model, whose weights are never negative."""
         return self
 
+    def slowed(self, share: float) -> "Strategy":
+        """Return the strategy with this share of its step size, to update a trained model."""
+        return self
+
 
 def require(holds: bool, message: str) -> None:
     """Refuse a strategy's argument."""

@@ -34,6 +34,9 @@ class FedAvg(Strategy):
     def __post_init__(self) -> None:
         require(self.learning_rate > 0, "`learning_rate` must be positive")
 
+    def slowed(self, share: float) -> Strategy:
+        return replace(self, learning_rate=share * self.learning_rate)
+
     def for_sizing(self) -> Strategy:
         """Averaged weights build a monotone network's cliffs too slowly."""
         return SummedGradients().for_sizing()

@@ -51,6 +51,9 @@ class SummedGradients(Strategy):
     def combine(self, round: Round, state: AdamState, result: TaskResult[Any]) -> AdamState:
         return self.descend(round, state, result.totals["update"], float(result.totals["rows"]))
 
+    def slowed(self, share: float) -> Strategy:
+        return replace(self, learning_rate=share * self.learning_rate)
+
     def for_sizing(self) -> Strategy:
         """Take larger batches, since a cliff shows in few rows and the network is small."""
         return replace(self, rows_per_round=2 * self.rows_per_round)

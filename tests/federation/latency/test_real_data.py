@@ -131,7 +131,9 @@ def test_the_coverage_that_training_reports_holds_on_unseen_drives(real_data, tr
 
 
 @pytest.mark.parametrize("table", ["web server", "drives", "drives, latest rows"])
-def test_other_tables_match_pooled_boosting_or_are_called_useless(others, train_here, slices_of, table):
+def test_other_tables_match_pooled_boosting_or_are_called_useless(
+    others, train_here, slices_of, table
+):
     """Over three seeds, since one drive's far end can decide a single run."""
     ratios, useless = [], []
     for seed in range(3):

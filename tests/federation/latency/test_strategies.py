@@ -1,5 +1,6 @@
 from dataclasses import dataclass, replace
 from functools import partial
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -24,6 +25,7 @@ from fedslice.federation.latency.strategies.base import SUM_LIMIT
 from fedslice.federation.latency.strategies.optimiser import AdamState
 from fedslice.federation.latency.strategies.robust import trimmed_mean
 from fedslice.federation.latency.tasks import Reply, SliceData
+from fedslice.federation.latency.updating import update_settings
 
 
 def rows(count, seed):
@@ -44,7 +46,8 @@ def one_round(strategy, slices, regressor):
 def error_after_training(name, slices):
     strategy, regressor = STRATEGIES[name], untrained(slices)
     federation, start = Federation.in_process(slices), FitState.start(regressor)
-    *_, last = fit_rounds(federation, strategy, regressor, 40 if "fed" in name else 300, start)
+    rounds = 40 if isinstance(strategy, FedAvg) else 300  # each of FedAvg's is a whole epoch
+    *_, last = fit_rounds(federation, strategy, regressor, rounds, start)
     test = rows(500, 99)
     predicted = regressor.with_weights(last.best_weights).predict(test.features)
     return np.abs(predicted - test.target).mean()
@@ -166,3 +169,15 @@ def test_no_setting_is_ignored(one, other):
     first, again, second = (trained(**each).regressor.weights for each in (one, one, other))
     assert (first == again).all()
     assert (first != second).any()
+
+
+def test_an_update_slows_a_named_strategy_and_needs_no_learning_rate(monkeypatch):
+    monkeypatch.setitem(STRATEGIES, "vote", SignVote(0.01))
+
+    def updating(name):
+        old = SimpleNamespace(training=SimpleNamespace(strategy=name, network="quantile"))
+        return update_settings(old, None).strategy
+
+    assert updating("vote") == SignVote(0.01)
+    for name in ("summed", "fedprox", "median"):
+        assert updating(name).learning_rate < STRATEGIES[name].learning_rate
