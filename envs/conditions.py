@@ -63,6 +63,8 @@ def unfold(
         transmitting = stations_up(scenario, stations, slot)
         loss_db = link_loss(position_m, moved_m)
         loss_db = checked(channel, "losses", loss_db, (*shape, stations), np.float32)
+        if scenario.radio.channel and loss_db.min() < 0:
+            raise UserError(f"{type(channel).__name__} gave a loss under 0 dB; is it a gain?")
         if not transmitting.all():
             loss_db = np.where(transmitting, loss_db, np.inf)
         sinr = sinr_of(loss_db, transmitting, scenario.radio)

@@ -125,6 +125,7 @@ class Forgetful(fedslice.Reward):
         ({"reward": Forgetful(1)}, "cannot be built again"),
         ({"radio.channel": Flat(stations=3)}, r"shape \(1, 5, 3\), not \(1, 5, 4\)"),
         ({"radio.channel": Flat("nan")}, "Flat gave NaN"),
+        ({"radio.channel": Flat(-100)}, "is it a gain"),
     ],
 )
 def test_a_wrong_part_is_refused_with_its_cause(changes, message):
