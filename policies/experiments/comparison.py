@@ -247,11 +247,11 @@ def load_comparison(folder: Path, *, with_devices: bool = False) -> Comparison:
 
 
 def _read(plan: Plan, path: Path) -> pd.DataFrame:
-    """Keep labels as text, without the apostrophe that guards them from spreadsheets."""
-    kind = type(plan.points[0])
-    guarded = {f"'{name}": name for name in (*plan.methods, *plan.points)}
-
-    def text(cell: str) -> Any:
-        return guarded.get(cell, cell)
-
-    return pd.read_csv(path, converters={"method": text, plan.axis: text if kind is str else kind})
+    """Keep a label such as 007 or null as text, without the apostrophe for spreadsheets."""
+    table, kind = pd.read_csv(path), type(plan.points[0])
+    texts = pd.read_csv(path, usecols=["method", plan.axis], dtype=str, na_filter=False)
+    guarded = {f"'{name}": name for name in map(str, (*plan.methods, *plan.points))}
+    table["method"] = texts["method"].replace(guarded)
+    points = texts[plan.axis]
+    table[plan.axis] = points.replace(guarded) if kind is str else points.map(kind)
+    return table

@@ -73,7 +73,7 @@ def _changed(config: Any, default: Any) -> Iterator[str]:
     if set(config.policies) != set(default.policies):
         yield "policies"
     for name, value in vars(config).items():
-        if name == "policies":  # RLlib rewrites its values
+        if name == "policies" or name.startswith("__"):  # RLlib's to rewrite, and Tune's own
             continue
         if name in _HONOURED or (name in vars(default) and value == vars(default)[name]):
             continue

@@ -27,7 +27,7 @@ def example(name):
     """Load it as a notebook's cell is, with no module that a worker could import."""
     path = EXAMPLES / f"{name}.py"
     assert len(path.read_text().splitlines()) < 40
-    return runpy.run_path(path, run_name="__main__")
+    return runpy.run_path(str(path), run_name="__main__")
 
 
 @pytest.mark.slow
