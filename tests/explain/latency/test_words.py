@@ -60,3 +60,8 @@ def test_typed_values_are_read_in_their_columns_units():
 def test_bad_values_are_named(pairs, message):
     with pytest.raises(UserError, match=message):
         read_values(pairs, AMF, AMF.feature_names)
+
+
+def test_places_and_gaps_are_said_as_readers_know_them():
+    assert " ".join(map(words.place, (1, 2, 3, 4, 11, 22))) == "1st 2nd 3rd 4th 11th 22nd"
+    assert words.labelled_gap(AMF, "cpu_usage and n") == "CPU used and attach requests"
