@@ -1,4 +1,8 @@
-"""The round in which the slices' validation rows calibrate the intervals."""
+"""The round in which the slices' validation rows calibrate the intervals.
+
+A small slice's own 5% and 95% points are noisy. They are drawn towards those of all the slices,
+stretched by how large that slice's scores are on the whole.
+"""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -21,9 +25,17 @@ from fedslice.federation.latency.runtime.federation import Federation
 from fedslice.federation.latency.tasks import Reply, SliceData
 
 _MIN_OWN_ROWS = 20
-_PRIOR_ROWS = 50  # a slice with this many validation rows trusts them as much as everyone's
+_PRIOR_ROWS = 200  # a slice with this many validation rows trusts them as much as everyone's
+_SIZE_ROWS, _LARGEST_SIZE = 2000, 5
 
 Bounds = tuple[float, float]
+
+
+@dataclass(frozen=True)
+class _OwnScores:
+    rows: int  # that validate
+    bounds: Bounds
+    size: float  # the mean absolute score, which far fewer rows pin down than they do a 5% point
 
 
 @dataclass(frozen=True)
@@ -42,10 +54,13 @@ def calibrate(
     result = federation.run_each(
         lambda name: partial(_share_scores, regressor, grids, adjustments[name])
     )
-    adjusted, slice_bounds = Calibration.of(result.totals["adjusted"]), {}
-    for name, told in result.open.items():
-        rows, own = told or (0, adjusted.bounds)
-        mixed = np.average([own, adjusted.bounds], axis=0, weights=[rows, _PRIOR_ROWS])
+    adjusted = Calibration.of(result.totals["adjusted"])
+    slice_bounds = dict.fromkeys(result.open, adjusted.bounds)
+    told = {name: own for name, own in result.open.items() if own}
+    for name, own in told.items():
+        usual = np.average([e.size for e in told.values()], weights=[e.rows for e in told.values()])
+        stretched = np.multiply(adjusted.bounds, own.size / usual)
+        mixed = np.average([own.bounds, stretched], axis=0, weights=[own.rows, _PRIOR_ROWS])
         slice_bounds[name] = around_zero(mixed)
     return Calibrations(Calibration.of(result.totals["unadjusted"]), adjusted, slice_bounds)
 
@@ -58,7 +73,7 @@ def scores_of(regressor: Regressor, grids: PairGrids, rows: Rows) -> FloatArray:
 
 def _share_scores(
     regressor: Regressor, grids: PairGrids, adjustment: Adjustment, data: SliceData
-) -> Reply[tuple[int, Bounds] | None]:
+) -> Reply[_OwnScores | None]:
     rows, own = data.validation, None
     scores = {
         "unadjusted": scores_of(regressor, grids, rows),
@@ -66,5 +81,8 @@ def _share_scores(
     }
     if len(rows) >= _MIN_OWN_ROWS:
         ends = np.quantile(scores["adjusted"], [TAIL, 1 - TAIL], method="weibull")
-        own = len(rows), around_zero(ends)
+        sample = data.random("size").permutation(len(data.training))[:_SIZE_ROWS]
+        more = scores_of(regressor.adjusted(adjustment), grids, data.training.take(sample))
+        sizes = np.abs(np.append(scores["adjusted"], more)).clip(0, _LARGEST_SIZE)
+        own = _OwnScores(len(rows), around_zero(ends), max(round(float(sizes.mean()), 3), 1e-3))
     return Reply({key: np.histogram(each, SCORE_EDGES)[0] for key, each in scores.items()}, own)

@@ -64,6 +64,18 @@ def test_each_slice_does_as_well_as_alone_and_its_intervals_hold(trained, case):
         assert 0.85 <= rows.latency.between(rows.lower, rows.upper).mean() <= 0.95
 
 
+def test_small_slices_with_unlike_noise_each_get_an_interval_that_holds():
+    def noisier(seed, rows):
+        frame = week("20 times", seed, rows)
+        noise = frame["slice"].map({"urllc": 0, "embb": 0.1, "mmtc": 0.25})
+        return frame.assign(latency=frame.latency * np.random.default_rng(seed).lognormal(0, noise))
+
+    model = fedslice.train_latency(noisier(2, 700), summaries=False, **ROLES)
+    rows = model.predict_table(noisier(3, 3000))
+    holds = rows.latency.between(rows.lower, rows.upper).groupby(rows["slice"]).mean()
+    assert holds.between(0.85, 0.95).all()
+
+
 def test_only_a_slice_that_looks_as_if_in_another_unit_is_named():
     frame, said = week("20 times", 0, rows=300), []
     options = {"rounds": 1, "summaries": False, "notify": said.append} | ROLES
