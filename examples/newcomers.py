@@ -18,7 +18,7 @@ from fedslice.policies.catalogue import open_policy
 from fedslice.policies.evaluation import play
 
 EPISODES = episodes_for(Purpose.TEST, 16)
-ROUNDS, ROUNDS_ALONE = 30, (1, 6, 30, 60)
+ROUNDS, ROUNDS_ALONE = 30, (1, 6, 30)
 SLOTS_PER_ROUND = 100  # 50 in each of two worlds
 
 
