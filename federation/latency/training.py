@@ -190,6 +190,7 @@ class Run:
         if not is_format_1:
             target = target.without_thin_bins()
         self.checkpoint.claim({"slices or rows": (counts, features, target)})
+        self.checkpoint.claim({"rows": census.fingerprint(federation)})
 
         for column, histogram in zip(self.schema.features, features, strict=True):
             if histogram.constant:

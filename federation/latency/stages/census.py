@@ -10,7 +10,7 @@ from fedslice.common.arrays import FloatArray
 from fedslice.federation.latency.model.histograms import Histogram, discover_histograms, tally
 from fedslice.federation.latency.model.schema import LARGEST_VALUE
 from fedslice.federation.latency.runtime.federation import Federation
-from fedslice.federation.latency.tasks import Reply, SliceData
+from fedslice.federation.latency.tasks import Reply, SliceData, secret_of
 
 
 @dataclass(frozen=True)
@@ -30,6 +30,11 @@ def count_rows(federation: Federation) -> tuple[dict[str, RowCounts], str]:
     told = federation.run(_count_rows).open
     _, held_out = next(iter(told.values()))
     return {name: counts for name, (counts, _) in told.items()}, held_out
+
+
+def fingerprint(federation: Federation) -> int:
+    """Return a number that changes if any row does, and that is no one slice's."""
+    return round(float(federation.run(_share_fingerprint, limit=2**32).totals["fingerprint"]))
 
 
 def feature_histograms(
@@ -65,6 +70,12 @@ def shared_histograms(federation: Federation, features: int) -> tuple[list[Histo
 def _count_rows(data: SliceData) -> Reply[tuple[RowCounts, str]]:
     sizes = len(data.training), len(data.validation), len(data.test)
     return Reply(open=(RowCounts(*sizes, data.incomplete_rows), data.held_out))
+
+
+def _share_fingerprint(data: SliceData) -> Reply[None]:
+    parts = data.training, data.validation, data.test
+    own = sum(secret_of(rows, f"fingerprint {index}") for index, rows in enumerate(parts))
+    return Reply({"fingerprint": np.array(own % 2**32)})
 
 
 def _tally_features(edges: Sequence[FloatArray], data: SliceData) -> Reply[None]:

@@ -19,7 +19,7 @@ from fedslice.federation.latency.runtime.federation import QuorumError
 from fedslice.federation.latency.settings import Settings
 from fedslice.federation.latency.sources import Data
 from fedslice.federation.latency.stages.checkpoint import CHECKPOINT_FILE, Checkpoint
-from fedslice.federation.latency.synthetic import write_synthetic_amf
+from fedslice.federation.latency.synthetic import synthetic_amf, write_synthetic_amf
 from fedslice.federation.latency.tasks import Reply
 from fedslice.federation.latency.training import train
 
@@ -155,6 +155,15 @@ def test_a_checkpoint_of_another_run_or_a_damaged_one_is_refused(data, train_her
         (tmp_path / CHECKPOINT_FILE).write_bytes(content)
         with pytest.raises(UserError, match=message):
             Checkpoint(tmp_path, resume=True)
+
+
+def test_one_changed_test_row_is_enough_to_refuse_a_resume(train_here, tmp_path):
+    table = synthetic_amf(300).assign(at=np.arange(300))
+    data = Data(frames={"a": table}, preset="amf", time_column="at")
+    train_here(data, checkpoint=Checkpoint(tmp_path), rounds=1, train_alone=False)
+    table.loc[299, "mean"] += 1
+    with pytest.raises(UserError, match="different rows"):
+        train_here(data, checkpoint=Checkpoint(tmp_path, resume=True), rounds=1)
 
 
 def test_a_checkpoint_stored_in_format_1_still_opens():
