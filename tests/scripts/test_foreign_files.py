@@ -121,6 +121,9 @@ def test_planted_files_are_intact_and_the_earlier_results_are_gone(job, ways, tm
         else:
             job(out)
             next(out.glob("*.fedslice.json")).unlink()  # the release kept no list
+            for added_since in ("**/devices.csv", "tables/*.tex", "figures/cdf-*"):
+                for path in list(out.glob(added_since)):
+                    path.unlink()
         planted = {}
         for how in ways:
             own = files_in(out) - planted.keys()
