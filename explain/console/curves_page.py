@@ -144,6 +144,7 @@ def learning_curves(
     ]
     if scenario.objective == "efficiency" and not scenario.served_bonus:
         del panels[0]  # the reward is the efficiency
+    curve = curve.round(9)  # or a price of zero is drawn as its rounding errors
     figures, last = {}, int(curve["round"].max())
     x = plots.counting_axis("federated round", int(curve["round"].min()), last)
     for title, y_title, names in panels:
