@@ -20,7 +20,6 @@ from fedslice.federation.latency.strategies.optimiser import AdamState
 from fedslice.federation.latency.tasks import Reply, SliceData, Task
 
 VALIDATIONS = 40
-_AVERAGED_SHARE = 0.05  # of the rounds
 
 
 @dataclass(frozen=True)
@@ -43,7 +42,8 @@ class FitState:
 
     def after(self, adam: AdamState, rounds: int) -> "FitState":
         """Return the state after one more of so many rounds, which ended with `adam`."""
-        newest_share = min(1.0, 1 / (_AVERAGED_SHARE * rounds))
+        # A longer average would lag, and the slices' levels would take up what it misses.
+        newest_share = min(1.0, 2 * VALIDATIONS / rounds)
         average = (1 - newest_share) * self.average_weights + newest_share * adam.weights
         return replace(self, adam=adam, average_weights=average, rounds_done=self.rounds_done + 1)
 
