@@ -11,6 +11,8 @@ from fedslice.federation.latency.model.network import QuantileNetwork
 from fedslice.federation.latency.model.regressor import Regressor
 
 QUANTILES = (0.05, 0.5, 0.95)
+# Where a quantile has strayed close to the median, a few huge scores would widen every interval.
+_MIN_SIDE = 0.3
 
 
 @dataclass(frozen=True)
@@ -32,7 +34,7 @@ class Architecture:
             len(encoding.feature), self.hidden, self.quantiles, bool(directions)
         )
         weights = network.initial_weights(np.random.default_rng(seed))
-        return Regressor(encoding, TargetScale.fit(target), network, weights)
+        return Regressor(encoding, TargetScale.fit(target), network, weights, min_side=_MIN_SIDE)
 
 
 NETWORKS = {

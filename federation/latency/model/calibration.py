@@ -36,7 +36,8 @@ class ScoreScale:
         rarity = np.where(grids.covers(features), grids.rarity(features), np.inf)
         widening = np.sqrt(np.clip(rarity, 1, _MAX_RARITY))
         floor = _NARROWEST if quantiles.shape[1] > 1 else 0.1
-        below, above = median - quantiles[:, 0], quantiles[:, -1] - median
+        least = regressor.min_side * (quantiles[:, -1] - quantiles[:, 0])
+        below, above = np.maximum([median - quantiles[:, 0], quantiles[:, -1] - median], least)
         return cls(median, (below + floor) * widening, (above + floor) * widening)
 
     def score(self, scaled_target: FloatArray) -> FloatArray:

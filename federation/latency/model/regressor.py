@@ -52,6 +52,7 @@ class Regressor:
     network: QuantileNetwork
     weights: StoredArray
     anchor: int | None = None
+    min_side: float = 0.0  # of the interval's width: the least that a score's unit may be
 
     def with_weights(self, weights: FloatArray) -> "Regressor":
         return replace(self, weights=self.network.constrain(weights.astype(np.float32)))
