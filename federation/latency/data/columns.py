@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from fedslice.common import units
 from fedslice.common.errors import UserError
 from fedslice.common.tables import match_column, name_key, text_key
-from fedslice.federation.latency.data.survey import MAX_CATEGORIES, Survey
+from fedslice.federation.latency.data.survey import MAX_CATEGORIES, ONE_TEXT, Survey
 from fedslice.federation.latency.model.schema import Column, Schema
 from fedslice.federation.latency.sources import Data
 
@@ -105,7 +105,7 @@ def _fit_everywhere(
             if len(alike) < len(surveys):
                 raise _DisagreementError("not in every file")
             if all(len(column.categories) == 1 for column in alike.values()):
-                raise _DisagreementError("one text in all of a slice's rows")
+                raise _DisagreementError(ONE_TEXT)
             features.append(_merged(alike))
         except _DisagreementError as error:
             if any(match_column(setting, [name]) for setting in settings):

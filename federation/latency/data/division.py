@@ -37,6 +37,8 @@ def divide_file(
     file, parts = _File(source.read(), data, schema, division), None
     if data.slice_column:
         groups = _groups_by_name(file.table, data.slice_column)
+    elif division.method == "row-by-row":
+        groups = _groups_row_by_row(file, data, division.seed)
     else:
         groups = _groups_by_split(file, data, schema, division.seed)
         # A split deals near copies to different slices, so the parts are settled before it.
@@ -121,9 +123,24 @@ def _groups_by_split(file: _File, data: Data, schema: Schema, seed: int) -> dict
 
     incomplete = np.flatnonzero(~file.complete)
     return {
-        f"slice-{index + 1:0{len(str(count))}d}": np.sort([*share, *incomplete[index::count]])
+        _simulated_name(index, count): np.sort([*share, *incomplete[index::count]])
         for index, share in enumerate(np.array_split(order, count))
     }
+
+
+def _groups_row_by_row(file: _File, data: Data, seed: int) -> dict[str, IntArray]:
+    """Deal out the rows by their own hashes, so that no row affects another's slice."""
+    if data.split in ("profile", "load"):
+        raise UserError(f"`epsilon` deals rows at random, so it cannot take `split` {data.split}")
+    count = data.slices or _DEFAULT_SLICES
+    owners = holdout.hashes(file.rows, -1 - seed) % count  # by another key than the parts
+    if len(np.unique(owners[file.complete])) < count:
+        raise UserError(f"{file.table.source} has too few complete rows for {count} slices")
+    return {_simulated_name(at, count): np.flatnonzero(owners == at) for at in range(count)}
+
+
+def _simulated_name(index: int, count: int) -> str:
+    return f"slice-{index + 1:0{len(str(count))}d}"
 
 
 def _split_keys(data: Data, schema: Schema) -> tuple[str, ...]:

@@ -25,7 +25,7 @@ def assign_parts(
     """Return each row's part."""
     by_rank = _parts_by_rank(len(rows))
     if division.method == "row-by-row":
-        shares = _hashes(rows, division.seed) / 2.0**64
+        shares = hashes(rows, division.seed) / 2.0**64
         return np.digitize(shares, [1 - TEST_SHARE - VALIDATION_SHARE, 1 - TEST_SHARE])
     if division.method == "public":
         public = np.random.default_rng([division.seed, zlib.crc32(name.encode())])
@@ -34,7 +34,7 @@ def assign_parts(
 
     secret = np.random.default_rng(secret_of(rows, f"parts {division.seed}"))
     if times is None:
-        parts = by_rank[_first_ranks(_hashes(rows, int(secret.integers(2**63))))]
+        parts = by_rank[_first_ranks(hashes(rows, int(secret.integers(2**63))))]
     elif held_out == LATEST_ROWS:
         parts = by_rank[_first_ranks(times)]
     else:
@@ -56,6 +56,7 @@ def _first_ranks(keys: FloatArray | IntArray) -> IntArray:
     return np.asarray((np.cumsum(counts) - counts)[positions])
 
 
-def _hashes(rows: Rows, key: int) -> IntArray:
+def hashes(rows: Rows, key: int) -> IntArray:
+    """Return a number for each row that depends on that row and the key alone."""
     frame = pd.DataFrame(rows.features).assign(target=rows.target, key=key)
     return pd.util.hash_pandas_object(frame, index=False).to_numpy()

@@ -4,6 +4,7 @@ from collections import Counter
 from dataclasses import dataclass, replace
 
 import numpy as np
+import pandas as pd
 
 from fedslice.common.arrays import BoolArray, FloatArray, IntArray
 from fedslice.common.errors import UserError
@@ -17,6 +18,7 @@ from fedslice.federation.latency.synthetic import SOURCE_COLUMN, SOURCE_LABEL
 MAX_CATEGORIES = 20
 MIN_CATEGORY_ROWS = 5  # a rarer value might point to a person, so it stays at the slice
 
+ONE_TEXT = "one text in all of a slice's rows"  # its histogram would describe each slice
 _TOO_EMPTY = "too many empty cells"
 _EMPTY_SHARE_OF_TEXT = 0.1  # text that is often empty is a remark, and not worth losing rows for
 _BYTES_FROM = 2**24  # a smaller number may well count KiB or MiB
@@ -125,6 +127,8 @@ def _unnamed_features(
         empty_share = np.isnan(values).mean()
         if empty_share == 1 or (column.categories and empty_share > _EMPTY_SHARE_OF_TEXT):
             unfit[name] = _TOO_EMPTY
+        elif column.categories and _tells_slices_apart(values, slices):
+            unfit[name] = ONE_TEXT
         elif not column.categories and (why := fitness.why_unfit_by_values(name, values, target)):
             unfit[name] = why
         elif fitness.is_running_counter(name, values[order], target[order]):
@@ -149,6 +153,11 @@ def _unnamed_feature(table: Table, name: str, target_name: str) -> tuple[Column,
     else:
         column = _categorical(table, name)
     return column, column.read(table)
+
+
+def _tells_slices_apart(codes: FloatArray, slices: IntArray) -> bool:
+    values = pd.Series(codes).groupby(slices).nunique()
+    return len(values) > 1 and bool((values <= 1).all())
 
 
 def _is_like_bytes(table: Table, column: Column) -> bool:

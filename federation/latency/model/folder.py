@@ -2,6 +2,7 @@
 
 import json
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import safetensors.numpy
 
@@ -10,14 +11,24 @@ from fedslice.common.folders import FolderFormat, claim_folder
 from fedslice.federation.latency.model import archive
 from fedslice.federation.latency.model.format_1 import to_format_2
 
+if TYPE_CHECKING:
+    from fedslice.federation.latency.model.latency_model import LatencyModel
+
 WEIGHTS_FILE, SLICES_FOLDER = "weights.safetensors", "slices"
+CHECKPOINT_FILE = "checkpoint.safetensors"  # which training keeps beside the model
 MODEL_FORMAT = FolderFormat(
     "latency-model", "model.json", (WEIGHTS_FILE, "summaries.json"), migrations=[to_format_2]
 )
 
 
-def save(model: object, folder: Path, *, force: bool) -> None:
+def save(model: "LatencyModel", folder: Path, *, force: bool) -> None:
     with claim_folder(folder, MODEL_FORMAT, resume=False, force=force):
+        is_shared_copy = model.default_slice is not None or not model.slices
+        if is_shared_copy and (folder / CHECKPOINT_FILE).exists():
+            raise UserError(
+                f"{folder} holds a training's checkpoint, which describes every slice; "
+                "write the shared copy to another folder"
+            )
         write(model, folder)
 
 

@@ -13,10 +13,9 @@ from fedslice.common.errors import UserError
 from fedslice.common.folders import Contents, FolderFormat
 from fedslice.federation.latency.model import archive
 from fedslice.federation.latency.model.archive import StoredArray
+from fedslice.federation.latency.model.folder import CHECKPOINT_FILE
 from fedslice.federation.latency.privacy.ledger import Ledger
 from fedslice.federation.latency.stages.fitting import FitState
-
-CHECKPOINT_FILE = "checkpoint.safetensors"
 
 _SAVE_EVERY_S = 2.0
 

@@ -1,7 +1,6 @@
 """What `epsilon` promises, checked on what really reaches the orchestrator."""
 
 import math
-from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -154,12 +153,21 @@ def test_a_lost_round_is_charged(watched, tmp_path, monkeypatch):
     assert (model.training.rounds, model.training.epsilon <= EPSILON) == (ROUNDS - 1, True)
 
 
-def test_a_rows_part_depends_on_no_other_row(slices_of):
-    data = Data(frames={"a": TABLES["slice-0"]}, preset="amf")
-    (whole,) = slices_of(data, method="row-by-row")
-    (fewer,) = slices_of(replace(data, frames={"a": TABLES["slice-0"][1:]}), method="row-by-row")
-    for part in ("training", "validation", "test"):
-        assert set(getattr(fewer, part).target) <= set(getattr(whole, part).target)
+def test_a_rows_slice_and_part_depend_on_no_other_row(slices_of):
+    def places(table):
+        data = Data(frames={"a": table}, preset="amf", split="iid")
+        return {
+            (own.name, part, target)
+            for own in slices_of(data, method="row-by-row")
+            for part in ("training", "validation", "test")
+            for target in getattr(own, part).target
+        }
+
+    whole, fewer = places(TABLES["slice-0"][:900]), places(TABLES["slice-0"][1:900])
+    assert len(whole ^ fewer) == 1
+    assert len({place[:2] for place in whole}) == 10 * 3
+    with pytest.raises(UserError, match="cannot take `split` load"):
+        fedslice.train_latency(TABLES["slice-0"], preset="amf", split="load", epsilon=1)
 
 
 @pytest.mark.parametrize(

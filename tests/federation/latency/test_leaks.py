@@ -71,6 +71,22 @@ def test_a_shared_copy_holds_nothing_of_another_slice(fedslice, tenants, tmp_pat
     assert not any(name in text_of(tmp_path / "none") for name in TENANTS)
 
 
+def test_a_shared_copy_is_not_written_beside_a_checkpoint(tmp_path):
+    options = {"target": "delay", "slices": 3, "rounds": 1, "summaries": False}
+    model = fedslice.train_latency(tenant(512), out=tmp_path, **options)
+    with pytest.raises(UserError, match="describes every slice"):
+        model.share("slice-1").save(tmp_path, force=True)
+    assert len(fedslice.load_model(tmp_path).slices) == 3
+
+
+def test_text_that_only_tells_the_slices_apart_is_no_feature():
+    rows = pd.concat(tenant(ram).assign(tenant=n, city=n[::-1]) for n, ram in TENANTS.items())
+    model = fedslice.train_latency(
+        rows, target="delay", slice_column="tenant", rounds=1, summaries=False
+    )
+    assert model.schema.feature_names == ("ram", "users")
+
+
 def test_the_grids_hold_no_tenants_histogram(tenants):
     stored = safetensors.numpy.load_file(FORMAT_1 / "weights.safetensors")
     assert any("grids" in key and each.ndim == 3 and each.max() > 1 for key, each in stored.items())
