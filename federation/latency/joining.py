@@ -107,7 +107,8 @@ def _looking_ahead(schema: Schema, data: Data) -> Schema:
 
 def _loaders(hosted: Sequence[list[Source]], data: Data, schema: Schema) -> list[Loader]:
     if not data.divides_one_file:
-        return [partial(read_slices, own, data, schema) for own in hosted]
+        named = [[replace(one, slice_column=schema.slice_column) for one in own] for own in hosted]
+        return [partial(read_slices, own, data, schema) for own in named]
     return [
         partial(divide_file, own[0], data, schema, slice(start, None, len(hosted)))
         for start, own in enumerate(hosted)

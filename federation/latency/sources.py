@@ -14,7 +14,7 @@ from fedslice.common.errors import UserError, describe_invalid
 from fedslice.common.periods import Duration, as_seconds
 from fedslice.common.progress import Notify, note
 from fedslice.common.settings import read_yaml
-from fedslice.common.tables import Table, as_table, read_table
+from fedslice.common.tables import Table, as_table, match_column, read_table
 from fedslice.federation.latency.metrics.fetching import Period, read_source
 from fedslice.federation.latency.metrics.source_file import (
     SourceFile,
@@ -43,6 +43,7 @@ class Source:
     resource: str | None = None
     period: Period = field(default_factory=Period)
     is_divided: bool = False  # whether it may hold several slices
+    slice_column: str | None = None  # if the table has it, only the rows under `name` are read
 
     @property
     def source_file(self) -> SourceFile | None:
@@ -65,6 +66,13 @@ class Source:
 
         A file on a node of its own is another party's, so no message about it quotes a cell.
         """
+        table = self._open()
+        if not (self.slice_column and match_column(self.slice_column, table.columns)):
+            return table
+        own = self._own(table.frame, table.text(self.slice_column), self.slice_column, table.source)
+        return replace(table, frame=own)
+
+    def _open(self) -> Table:
         confidential = self.resource is not None
         if isinstance(self.rows, Path) and is_source_file(self.rows):
             return Table(str(self.rows), self._fetch(self.rows, note), confidential=confidential)
@@ -80,9 +88,17 @@ class Source:
         if self.is_divided or label is None:
             return rows
         slices = rows.pop(label)
-        if slices.nunique() > 1 and self.name not in slices.unique():
-            raise UserError(f"{path} gives several slices, and none is named '{self.name}'")
-        return rows[slices == self.name] if slices.nunique() > 1 else rows
+        return self._own(rows, slices, label, str(path))
+
+    def _own(
+        self, rows: pd.DataFrame, slices: "pd.Series[str]", column: str, where: str
+    ) -> pd.DataFrame:
+        is_own = (slices == self.name).to_numpy()
+        if not is_own.any():
+            raise UserError(
+                f"{where} names its slices by '{column}', and none is named '{self.name}'"
+            )
+        return rows[is_own]
 
 
 class _ListedSlice(BaseModel):
@@ -194,6 +210,11 @@ class Data:
         """One file is always divided; one table with a slice's name, only when that is asked."""
         asked = any((self.slice_column, self.slices, self.split))
         return len(self.files) == 1 or (len(self.frames) == 1 and asked)
+
+    @property
+    def simulates_slices(self) -> bool:
+        """Whether the slices are dealt out of one table, so that their names mean nothing."""
+        return self.divides_one_file and not self.slice_column
 
     def sources(self) -> list[Source]:
         """Each slice's table, or the one to divide. No table is opened."""

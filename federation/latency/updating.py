@@ -50,7 +50,8 @@ def update_all(
     with threadpool_limits(1, user_api="blas"):
         model = describe(run.train(), federation)
     strategy = old.training.strategy if old.training.strategy in STRATEGIES else "summed"
-    record = replace(model.training, strategy=strategy, updates=old.training.updates + 1)
+    secure, updates = old.training.secure and model.training.secure, old.training.updates + 1
+    record = replace(model.training, strategy=strategy, secure=secure, updates=updates)
     return replace(model, training=record)
 
 
@@ -105,9 +106,10 @@ def update_parts(old: LatencyModel, federation: Federation) -> LatencyModel:
     for name, part in parts.items():
         trust = replace(part.trust, errors=errors.get(name))
         parts[name] = replace(part, trust=trust, risk=risks.get(name))
+    secure = old.training.secure and federation.hides_each_slice
     return replace(
         old,
         slices=dict(sorted((old.slices | with_same_as_now(model, federation).slices).items())),
         slices_differ=old.slices_differ or any(own.is_notable for own in adjustments.values()),
-        training=replace(old.training, updates=old.training.updates + 1),
+        training=replace(old.training, secure=secure, updates=old.training.updates + 1),
     )

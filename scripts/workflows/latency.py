@@ -192,6 +192,8 @@ def train_latency(
         federation.load()
         started = time.perf_counter()
         model = train(federation, schema, settings, checkpoint=checkpoint, progress=progress)
+        record = replace(model.training, simulated_slices=data.simulates_slices)
+        model = replace(model, training=record)
         model = finished(describe(model, federation), federation, started, summaries, progress)
         if out:
             folder.write(model, out)

@@ -1,6 +1,5 @@
 """Updating a latency model from start to end: federate under its columns, train on, save."""
 
-import re
 import time
 from collections.abc import Sequence
 from contextlib import ExitStack
@@ -22,8 +21,6 @@ from fedslice.federation.latency.stages.checkpoint import CHECKPOINT_FORMAT, Che
 from fedslice.federation.latency.training import terms_of
 from fedslice.federation.latency.updating import update_all, update_parts, update_settings
 from fedslice.scripts.workflows.latency import federated, finished
-
-_SIMULATED_SLICE = re.compile(r"slice-\d+")
 
 
 def update_latency(
@@ -57,7 +54,8 @@ def update_latency(
         What `train_latency` or `load_model` returns. It is not changed.
     tables, federation_file
         As for `train_latency`, with the model's columns. One table is divided as the model's was;
-        to give one slice's rows alone, put them under its name.
+        to give one slice's rows alone, put them under its name. If that table has the model's
+        slice column, only the rows of that slice are taken.
     since, until
         The period to read from sources.
     drop
@@ -93,7 +91,6 @@ def update_latency(
     data = _data_for(model, tables, federation_file, Period(since, until))
     terms = {"seed": seed, "quorum": quorum, "allow_few_slices": allow_few_slices}
     settings = update_settings(model, rounds, **terms)
-    is_copy = model.default_slice is not None or not model.slices
     model = _without(model, [drop] if isinstance(drop, str) else drop)
     schema = replace(model.schema, slice_column=data.slice_column or model.schema.slice_column)
 
@@ -104,7 +101,7 @@ def update_latency(
             stack.enter_context(claim_folder(out, *formats, resume=False, force=force))
         federation, _ = stack.enter_context(federated(data, address, notify, schema))
         federation.agree_to(terms_of(settings, Checkpoint()))
-        named = [] if _is_simulated(model) else model.served_slices
+        named = [] if data.simulates_slices else model.served_slices
         absent = [f"'{name}'" for name in named if name not in federation.names]
         if kept := [f"'{name}'" for name in federation.names if name in drop]:
             raise UserError(f"`drop` names {words.listed(kept)}, whose rows are given")
@@ -114,10 +111,11 @@ def update_latency(
                 "are, and only the other slices' parts change. `drop` removes a slice for good."
             )
         old, started = replace(model, schema=schema), time.perf_counter()
-        if absent or is_copy:
+        if absent or model.is_copy:
             new, summaries = update_parts(old, federation), False  # the old ones still hold
         else:
             new = update_all(old, federation, settings, progress or (lambda *_: None))
+        new = replace(new, training=replace(new.training, simulated_slices=data.simulates_slices))
         new = finished(new, federation, started, summaries, progress)
         if out:
             folder.write(new, out)
@@ -140,23 +138,22 @@ def _data_for(
         period=period,
     )
     is_unnamed = len(files) == 1 or (bool(frames) and frames is not tables)
-    if not is_unnamed or data.slice_column:
+    if not is_unnamed:
         return data
     (source,) = data.sources()
-    if not model.default_slice and schema.slice_column:
-        return replace(data, slice_column=schema.slice_column)
-    if _is_simulated(model):
+    if not model.default_slice and (column := data.slice_column or schema.slice_column):
+        return replace(data, slice_column=column)
+    if files and source.name in model.slices:
+        name = source.name
+    elif model.training.simulated_slices and not model.is_copy:
         return replace(data, split="iid")
-    if len(model.slices) == 1 or files:
-        name = next(iter(model.slices)) if len(model.slices) == 1 else source.name
-        return replace(data, files=(), frames={name: source.rows})
-    raise UserError("say whose rows these are, as in `tables={'north': frame}`")
-
-
-def _is_simulated(model: LatencyModel) -> bool:
-    """Tell whether the slices were dealt out of one table, so that their names mean nothing."""
-    is_dealt = bool(model.slices) and all(map(_SIMULATED_SLICE.fullmatch, model.slices))
-    return is_dealt and not (model.schema.slice_column or model.default_slice)
+    elif model.default_slice or len(model.slices) == 1:
+        name = model.default_slice or next(iter(model.slices))
+    elif files:
+        name = source.name
+    else:
+        raise UserError("say whose rows these are, as in `tables={'north': frame}`")
+    return replace(data, files=(), frames={name: source.rows}, slice_column=None)
 
 
 def _without(model: LatencyModel, names: Sequence[str]) -> LatencyModel:

@@ -90,6 +90,7 @@ class LatencyModel(Displayable):
     training: TrainingRecord
     sizing: SizingModel | None
     slices_differ: bool = False
+    is_copy: bool = False  # made by `share`, so it may lack slices that the networks learnt from
     default_slice: str | None = None  # of a copy that was made for one slice
     effort: Effort | None = None  # of the run that has just returned it; it is not stored
     slices: dict[str, SlicePart] = field(default_factory=dict)
@@ -192,7 +193,8 @@ class LatencyModel(Displayable):
         sla
             The most that the 0.95 quantile may be: a number in the target's unit, or text.
         slice_name
-            The slice to answer for. A row of no slice gets the least headroom of any.
+            The slice to answer for. A row of no slice gets the least headroom of any; from a
+            shared copy, which lacks some, it gets NaN if the slices differ.
 
         Returns
         -------
@@ -211,7 +213,7 @@ class LatencyModel(Displayable):
         columns = [self.schema.feature_names.index(name) for name in self.sizing.inputs]
         found = np.empty(len(sliced.features))
         for name, own in sliced.groups():
-            is_unknown = name is not None and name not in self.served_slices
+            is_unknown = self.is_copy if name is None else name not in self.served_slices
             points = sliced.features[own][:, columns]
             slowest = self.sizing_adjustments(None if is_unknown else name).values()
             each = [headroom(self.sizing.adjusted(one), points, limit) for one in slowest]
@@ -348,6 +350,7 @@ class LatencyModel(Displayable):
             self,
             histograms=tuple(each.without_thin_bins() for each in self.histograms),
             target_histogram=self.target_histogram.without_thin_bins(),
+            is_copy=True,
             default_slice=slice_name,
             slices={} if slice_name is None else {slice_name: self.part_of(slice_name)},
         )

@@ -104,6 +104,7 @@ class TrainingRecord:
     #: The first and last hour of all the rows, if they have dates and the run was not private.
     period: tuple[str, str] | None = None
     updates: int = 0  # how many times it has been updated since it was trained from nothing
+    simulated_slices: bool = False  # whether they are known to have been dealt out of one table
 
 
 def verdicts(errors: Errors, trust: Sequence[SliceTrust]) -> list[str]:

@@ -118,6 +118,16 @@ def test_a_slice_takes_its_own_rows_and_a_remote_one_quotes_no_answer(server, so
     assert "only" not in str(refusal.value)
 
 
+def test_a_sources_only_slice_is_taken_under_no_other_name(server, source):
+    columns = {"x": 'delay{slice="b"}'}
+    path = source(prometheus=server.url, slice_label="slice", columns=columns, **PERIOD)
+    assert len(Source("b", path, "edge-site").read()) == 30
+    with pytest.raises(UserError, match="by 'slice', and none is named 'a'"):
+        train_latency({"a": path}, target="x")
+    unlabelled = source(prometheus=server.url, columns=columns, **PERIOD)
+    assert len(Source("a", unlabelled, "edge-site").read()) == 30
+
+
 @pytest.mark.slow
 def test_slices_that_are_pinned_to_a_node_fetch_there(server, source, ray_running, tmp_path):
     import ray
