@@ -8,6 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property
+from glob import glob
 from importlib import import_module
 from pathlib import Path
 from typing import Any, Literal, TypeVar
@@ -173,7 +174,7 @@ def find_entry(entries: Sequence[Entry], name: str) -> Entry | None:
 
 def _results_in(root: Path) -> list[tuple[Path, Kind | None]]:
     """Return the folder itself if it holds a result, or else those of its own folders that do."""
-    for folders in ([root], sorted(root.glob("[!.]*/"))):
+    for folders in ([root], sorted(_matches(root, "*/"))):
         found = []
         for folder in folders:
             with suppress(OSError):  # it is someone else's, and closed
@@ -185,6 +186,11 @@ def _results_in(root: Path) -> list[tuple[Path, Kind | None]]:
     return []
 
 
+def _matches(folder: Path, pattern: str) -> list[Path]:
+    """Leave out what is hidden. `Path.glob` would fail on a folder that a job deletes meanwhile."""
+    return [folder / name for name in glob(pattern, root_dir=folder)]  # noqa: PTH207
+
+
 def _has_any(folder: Path, names: Sequence[str]) -> bool:
     return any((folder / name).exists() for name in names)
 
@@ -192,7 +198,7 @@ def _has_any(folder: Path, names: Sequence[str]) -> bool:
 def _stamp(folder: Path) -> Stamp:
     """Every write changes a file list at the top, and pages read no deeper than a checkpoint."""
     files = set()
-    for path in (*folder.glob("[!.]*"), *folder.glob("[!.]*/*")):
+    for path in (*_matches(folder, "*"), *_matches(folder, "*/*")):
         with suppress(OSError):  # a job has just replaced it
             found = path.stat()
             files.add((str(path), found.st_size, found.st_mtime_ns))

@@ -1,5 +1,6 @@
 """The console follows its folders, names them in addresses, and outlives damaged ones."""
 
+import os
 import re
 import shutil
 from pathlib import Path
@@ -11,6 +12,7 @@ from playwright.sync_api import expect
 from fedslice import train_latency
 from fedslice.common.folders import claim_folder
 from fedslice.explain.console.app import create_app
+from fedslice.explain.console.folders import Library
 from fedslice.federation.latency.stages import checkpoint
 
 TESTS = Path(__file__).parents[2]
@@ -186,3 +188,20 @@ def test_a_latency_training_shows_its_rounds_and_then_its_model(tenants, tmp_pat
     assert any("3 rounds saved" in home for home in homes)
     assert ">finished<" in client.get("/").text
     assert client.get("/results/new/prediction").status_code == 200
+
+
+def test_a_checkpoint_may_vanish_while_its_run_is_listed(tmp_path, monkeypatch):
+    run = shutil.copytree(RELEASED["run"], tmp_path / "run")
+    (old := run / "checkpoint_000000005").mkdir()
+    library, scandir = Library([run]), os.scandir
+    (entry,) = library.entries()
+
+    def deleting_first(path):
+        if str(path).rstrip("/") == str(old):
+            old.rmdir()
+        return scandir(path)
+
+    monkeypatch.setattr(os, "scandir", deleting_first)
+    names = {Path(name).name for name, _, _ in library.snapshot(entry).stamp}
+    assert not old.exists()
+    assert {"run.json", "policy.safetensors"} <= names
