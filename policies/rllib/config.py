@@ -71,9 +71,8 @@ class FDRLConfig(AlgorithmConfig):
 
     def callbacks(self, callbacks_class: Any = None, **functions: Any) -> Self:
         """Your callbacks run after the federation's, which always stays."""
-        given = callbacks_class if isinstance(callbacks_class, list | tuple) else [callbacks_class]
-        classes = [each for each in given if each is not None]
-        if not any(issubclass(each, FederationCallback) for each in classes):
+        classes = _listed(callbacks_class)
+        if not _federates(classes):
             classes.insert(0, FederationCallback)
         if callbacks_class is not None:
             functions["callbacks_class"] = classes
@@ -91,6 +90,11 @@ class FDRLConfig(AlgorithmConfig):
 
     def validate(self) -> None:
         build(self.hyperparameters().aggregation, Aggregation)
+        if not _federates(_listed(self.callbacks_class)):
+            raise UserError(
+                "callbacks_class lacks FederationCallback, so nothing would be averaged; "
+                "add your own with config.callbacks(...), which keeps it"
+            )
         refuse_what_is_not_honoured(self, FDRLConfig())
         log_once("FDRL_on_new_api_stack")  # uses up a warning about a choice that FDRL never had
         super().validate()
@@ -109,6 +113,15 @@ class FDRLConfig(AlgorithmConfig):
             "extra_features": features_of(observation).names,
             "seed": self.seed,
         }
+
+
+def _listed(callbacks_class: Any) -> list[type]:
+    given = callbacks_class if isinstance(callbacks_class, list | tuple) else [callbacks_class]
+    return [each for each in given if each is not None]
+
+
+def _federates(classes: list[type]) -> bool:
+    return any(issubclass(each, FederationCallback) for each in classes)
 
 
 _UNUSED_BY_FDRL = ("model", "optimizer", "replay_buffer_config")

@@ -178,6 +178,14 @@ def test_a_users_own_averaging_is_charged():
     assert costs == [by_hand, by_hand, (0, 0)]
 
 
+def test_assigning_callbacks_without_the_federation_is_refused():
+    config = small()
+    config.callbacks_class = RLlibCallback
+    with pytest.raises(UserError, match="lacks FederationCallback"):
+        config.validate()
+    config.callbacks(RLlibCallback).validate()
+
+
 class CountsSteps(RLlibCallback):
     def on_episode_step(self, **_):
         raise AssertionError
