@@ -20,6 +20,7 @@ import numpy as np
 from pydantic import PlainValidator
 
 from fedslice.common.errors import UserError
+from fedslice.common.fingerprint import fingerprint
 
 PART_NAME = re.compile(r"(?P<path>\w+(\.\w+)*:\w+(\.\w+)*)(?P<arguments>\(.*\))?", re.S)
 
@@ -77,10 +78,10 @@ def name_of(part: Part | type[Part]) -> PartName:
         return PartName(path)
     arguments = _arguments_of(part)
     again = kind(**arguments)
-    if _arguments_of(again) != arguments or vars(again).keys() != vars(part).keys():
+    if _arguments_of(again) != arguments or _was_changed(part, again, kind(**arguments)):
         raise UserError(
             f"{kind.__name__} cannot be built again from its arguments: keep each one unchanged "
-            "as an attribute, and set no other attribute from outside"
+            "as an attribute, and set or change no other attribute from outside"
         )
     return _written(path, arguments)
 
@@ -148,13 +149,16 @@ def importing_from(folder: Path) -> Iterator[None]:
         sys.path.remove(str(folder))
 
 
+def is_program(module: str) -> bool:
+    """Tell whether importing this dotted name would run a package's `__main__.py`."""
+    return "__main__" in module.split(".")[1:]
+
+
 def _find(path: str) -> object:
     module, _, inside = path.partition(":")
     if path in _known:  # a loaded module comes first, since a notebook may define a class anew
         return getattr(sys.modules.get(module), inside, _known[path])
-    if module != "__main__" and (
-        module.partition(".")[0] in sys.stdlib_module_names or module.endswith(".__main__")
-    ):
+    if is_program(module) or module.partition(".")[0] in sys.stdlib_module_names - {"__main__"}:
         raise UserError(f"{path} names no part: {module} is a program, or belongs to Python")
     script = sys.modules["__main__"]
     if module in ("__main__", _module_name(script)) and hasattr(script, inside):
@@ -172,10 +176,27 @@ def _find(path: str) -> object:
 
 
 def _path_of(kind: type) -> str:
-    module = kind.__module__
+    """Return a class's path, with a fingerprint where other classes may have the same one."""
+    module, inside = kind.__module__, kind.__qualname__
     if module == "__main__":
         module = _module_name(sys.modules[module])
-    return f"{module}:{kind.__qualname__.replace('<locals>', 'locals')}"
+    path = f"{module}:{inside.replace('<locals>', 'locals')}"
+    namesake = getattr(sys.modules.get(kind.__module__), inside, _known.get(path, kind))
+    if "<locals>" not in inside and (
+        namesake is kind or fingerprint(namesake) == fingerprint(kind)
+    ):
+        return path
+    earlier = (each for each, known in _known.items() if known is kind and each != path)
+    return next(earlier, f"{path}_{fingerprint(kind)}")
+
+
+def _was_changed(part: Part, new: Part, twin: Part) -> bool:
+    """An attribute in which two new parts differ, such as a random one, can tell nothing."""
+    return vars(part).keys() != vars(new).keys() or any(
+        fingerprint(value) != fingerprint(vars(new)[name]) == fingerprint(vars(twin).get(name))
+        for name, value in vars(part).items()
+        if name not in inspect.signature(type(part)).parameters
+    )
 
 
 def _module_name(script: Any) -> str:

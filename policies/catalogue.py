@@ -12,7 +12,7 @@ from fedslice.common.arguments import as_path
 from fedslice.common.errors import UserError
 from fedslice.common.ownership import checksum
 from fedslice.common.progress import note
-from fedslice.envs.parts import importing_from
+from fedslice.envs.parts import importing_from, is_program
 from fedslice.envs.simulator import Simulator
 from fedslice.policies.baselines.rule import Rule
 from fedslice.policies.baselines.tuning import best_settings
@@ -152,6 +152,8 @@ def _imported(name: str) -> object:
             f"{name} is not a folder, a baseline ({', '.join(BASELINES)}) or an import path "
             "such as my_module:MyPolicy"
         )
+    if is_program(path.partition(":")[0]):
+        raise UserError(f"{name} names no policy: its module is a program")
     try:
         with importing_from(Path.cwd()):
             return pkgutil.resolve_name(path)

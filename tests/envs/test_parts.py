@@ -102,6 +102,37 @@ def test_a_pickled_name_brings_a_class_that_nothing_could_import(monkeypatch):
     assert parts.build(pickle.loads(sent).reward, fedslice.Reward).factor == 2
 
 
+def closing_over(factor):
+    class Made(Scaled):
+        def __call__(self, seen, outcome):
+            return factor
+
+    return Made
+
+
+def made_by_type(factor):
+    return type("Made", (Scaled,), {"__call__": lambda *_: factor, "__module__": __name__})
+
+
+@pytest.mark.parametrize("factory", [closing_over, made_by_type])
+def test_each_class_from_one_factory_runs_as_itself(factory):
+    names = [parts.name_of(factory(factor)()) for factor in (1, 2, 3, 2)]
+    assert [parts.build(name, fedslice.Reward)(None, None) for name in names] == [1, 2, 3, 2]
+    assert names[1] == names[3]
+
+
+def test_an_attribute_that_was_changed_afterwards_is_refused():
+    class Derived(Scaled):
+        def __init__(self):
+            self.scale, self.noise = np.ones(2), np.random.default_rng()
+
+    part = Derived()
+    parts.name_of(part)
+    part.scale[1] = 5
+    with pytest.raises(UserError, match="cannot be built again"):
+        parts.name_of(part)
+
+
 class Forgetful(fedslice.Reward):
     def __init__(self, factor):
         self.factor = 2 * factor
@@ -115,6 +146,7 @@ class Forgetful(fedslice.Reward):
         ({"reward": "onw"}, "reward: expected own, shared, or a part"),
         ({"reward": "os:system(command='ls')"}, "belongs to Python"),
         ({"reward": "pip.__main__:Main"}, "is a program"),
+        ({"reward": "pip.__main__.x:Main"}, "is a program"),
         ({"reward": "numpy:save(file='x')"}, "not a subclass of fedslice.Reward"),
         ({"reward": "mine:Mine(x=open('x'))"}, "write each argument as name=value"),
         ({"reward": "nowhere:Mine"}, "cannot import nowhere:Mine"),
