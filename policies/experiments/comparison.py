@@ -15,6 +15,7 @@ from fedslice.envs.loading import load_scenario
 from fedslice.envs.scenario import Scenario
 from fedslice.federation.access.methods import METHODS
 from fedslice.policies import defaults
+from fedslice.policies.ddqn.hyperparameters import Hyperparameters
 from fedslice.policies.description import Description
 from fedslice.policies.ppo.hyperparameters import PPOHyperparameters
 from fedslice.policies.runs import LEARNERS, Run, plan_run
@@ -30,7 +31,6 @@ BOUND = "bound"
 
 # What a variant may change in the scenario. None of it alters the episodes or the bound.
 _VARIANT_KEYS = ("observation", "reward", "grant", "candidate_stations")
-_ALSO_METRICS = ("reward", "handoff_cost")
 _LONGEST_NAME = 100  # of a method or a value, in the name of a trial's folder
 
 #: A value of the swept key, as the tables hold it.
@@ -80,9 +80,10 @@ class Plan(Description, frozen=True):
 
     @property
     def axis(self) -> str:
-        """The column of the results that holds the swept key."""
-        key = self.over.key if self.over else "devices"
-        return f"scenario.{key}" if key in _ALSO_METRICS else key
+        """The column that holds the swept key. Its dot keeps it apart from the metrics'."""
+        if self.over is None:
+            return "devices"
+        return self.over.key if "." in self.over.key else f"scenario.{self.over.key}"
 
     @property
     def points(self) -> list[Point]:
@@ -145,11 +146,9 @@ class Plan(Description, frozen=True):
             if self.over and self.over.key in settings:
                 raise UserError(f"it sets {self.over.key}, which `over` varies")
             overrides = {key: settings.pop(key) for key in _VARIANT_KEYS if key in settings}
-            common = self.settings
-            if method == "ppo":
-                common = {
-                    key: common[key] for key in common.keys() & PPOHyperparameters.model_fields
-                }
+            if self.over and self.over.key in _VARIANT_KEYS:  # which the paper's preset would set
+                overrides[self.over.key] = self._values()[trial.point]
+            common = {key: self.settings[key] for key in self.settings if _takes(method, key)}
             return plan_run(
                 self.scenario_of(trial),
                 {**common, "method": method, **settings},
@@ -157,6 +156,13 @@ class Plan(Description, frozen=True):
                 preset="paper" if paper else None,
                 keep=overrides,
             ), rounds
+
+    def check_settings(self) -> None:
+        """Refuse a setting that none of the methods would use."""
+        learners = [str(self._kind_of(each)) for each in self.methods if self.learns(each)]
+        for key in self.settings:
+            if not any(_takes(learner, key) for learner in learners):
+                raise UserError(f"`hyperparameters`: {key}: unknown key for each of the `methods`")
 
     def continuing(self, folder: Path) -> Self:
         """Return the plan with the methods that `folder` has finished and this one leaves out."""
@@ -196,6 +202,11 @@ class Plan(Description, frozen=True):
         return [
             trial for trial, name in names.items() if not (name in own and (folder / name).exists())
         ]
+
+
+def _takes(learner: str, setting: str) -> bool:
+    settings = PPOHyperparameters if learner == "ppo" else Hyperparameters
+    return setting in settings.model_fields and setting != "method"
 
 
 def _short(point: Point) -> str:

@@ -44,6 +44,8 @@ def compare(
     _check(plan)
     if resumes:
         _check(plan := plan.continuing(out))
+    else:  # a resume must repeat the settings, whichever methods it adds
+        plan.check_settings()
     missing = plan.missing_trials(out) if resumes else plan.trials()
     jobs = dict(zip(missing, prepare_jobs(plan, own or {}, missing), strict=True))
     with plan.claim(out, resume=resume, force=force) as begin:

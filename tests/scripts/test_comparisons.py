@@ -13,10 +13,12 @@ import pytest
 
 import fedslice as library
 from fedslice import UserError
+from fedslice.envs.loading import load_scenario
 from fedslice.explain.access.latex import escaped
 from fedslice.policies.baselines.a3 import EventA3
-from fedslice.policies.experiments.comparison import load_comparison, trial_counts
+from fedslice.policies.experiments.comparison import Over, Plan, load_comparison, trial_counts
 from fedslice.policies.specs import parse_method, split_outside_brackets
+from fedslice.scripts.workflows.access.choices import chosen_methods
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 SMALL = {"devices": 12, "slots": 20}
@@ -178,12 +180,74 @@ def test_a_resume_takes_added_methods_and_refuses_changed_ones(compared, tmp_pat
         ({"methods": "bound=gac"}, "give it a label"),
         ({"methods": "fdrl+aggregation=nowhere:Mine"}, "cannot import nowhere:Mine"),
         ({"methods": "ppo+sealed=true"}, "sealed: unknown key"),
+        ({"methods": "ppo,greedy", "hyperparameters": {"gama": 0.5}}, "gama: unknown key"),
+        ({"methods": "ppo", "hyperparameters": {"participation": 0.1}}, "participation: unknown"),
+        ({"hyperparameters": {"gamma": 0.5}}, "gamma: unknown key for each"),
+        ({"methods": "pip.__main__.x:Mine"}, "is a program"),
     ],
 )
 def test_a_mistake_is_refused_before_any_work(arguments, message, tmp_path):
     with pytest.raises(UserError, match=message):
         library.compare_access(out=tmp_path / "c", **{"methods": "gac"} | arguments)
     assert list(tmp_path.iterdir()) == []
+
+
+def runs_of(**fields):
+    plan = Plan(scenario=load_scenario("paper"), devices=(5,), seeds=1, **fields)
+    plan.check_settings()
+    return [plan.run_of(trial)[0] for trial in plan.trials() if plan.learns(trial.method)]
+
+
+def test_the_swept_value_wins_over_the_papers_preset():
+    runs = runs_of(methods=("dac+paper",), over=Over(key="reward", values=("own", "shared")))
+    assert [run.scenario.reward for run in runs] == ["own", "shared"]
+    assert {run.scenario.observation for run in runs} == {"paper"}
+
+
+def test_a_setting_goes_to_each_learner_that_has_it():
+    settings = {"epochs": 7, "participation": 0.5, "gamma": 0.25}
+    ppo, fdrl = (run.hyperparameters for run in runs_of(methods=("ppo", "fdrl"), settings=settings))
+    assert (ppo.epochs, fdrl.participation, ppo.gamma, fdrl.gamma) == (7, 0.5, 0.25, 0.25)
+
+
+def test_a_swept_key_overwrites_no_column(ray_running, tmp_path):
+    how = {"over": "slots=5,6", "hyperparameters": {"slots_per_round": 4}, "devices": 4}
+    library.compare_access(out=tmp_path, methods="ppo", **how, **BRIEF)
+    curves = load_comparison(tmp_path).curves
+    assert curves["scenario.slots"].tolist() == [5, 5, 5, 6, 6, 6]
+    assert curves["slots"].tolist() == [0, 4, 8, 0, 4, 8]
+
+
+def test_a_resume_without_methods_refuses_a_run_that_was_trained_anew(ray_running, tmp_path):
+    run = {"out": tmp_path / "run", "method": "ppo", "rounds": 1, **SMALL}
+    how = {"out": tmp_path / "c", "devices": [4, 5], "slots": 5, **BRIEF}
+    library.train_access(**run)
+    library.compare_access(methods={"mine": run["out"]}, **how)
+    library.train_access(**run, seed=1, force=True)
+    (tmp_path / "c/trials/mine-4-from0/results.csv").unlink()
+    with pytest.raises(UserError, match="its mine is not what it was"):
+        library.compare_access(resume=True, **how)
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda n: [1, n],
+        lambda n: {"a": {n}},
+        np.float32,
+        lambda n: np.arange(5000) == 2000 + n,
+        lambda n: pd.DataFrame({"a": [n]}),
+        lambda n: lambda: n,
+        np.random.default_rng,
+    ],
+)
+def test_policies_are_described_alike_only_if_their_arguments_are(make):
+    def described(n):
+        policy = EventA3()
+        policy.table = make(n)
+        return chosen_methods([policy]).definitions
+
+    assert described(1) == described(1) != described(2)
 
 
 def test_brackets_quotes_and_exponents_hold_their_commas_and_plus_signs():

@@ -5,13 +5,16 @@ import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from os import PathLike
+from pathlib import Path
 from typing import Any
 
 from fedslice.common.arguments import as_path
 from fedslice.common.errors import UserError
+from fedslice.common.fingerprint import fingerprint
 from fedslice.common.settings import parse_assignments
 from fedslice.envs.parts import PART_NAME
 from fedslice.policies.catalogue import BASELINES, PolicySource, digest_of
+from fedslice.policies.experiments.comparison import PLAN_FILE, Plan
 from fedslice.policies.policy import Policy
 from fedslice.policies.runs import LEARNERS
 from fedslice.policies.specs import split_outside_brackets, written_method, written_value
@@ -73,6 +76,14 @@ def chosen_methods(methods: object) -> ChosenMethods:
     return chosen
 
 
+def methods_of(comparison: Path) -> ChosenMethods:
+    """Return a stored comparison's methods. A run that has yet to play is taken as it is now."""
+    plan = Plan.load(comparison / PLAN_FILE)
+    to_play = {trial.method for trial in plan.missing_trials(comparison)} & plan.trained.keys()
+    now = {label: digest_of(Path(plan.definition(label))) for label in to_play}
+    return ChosenMethods(list(plan.methods), plan.definitions, plan.trained | now)
+
+
 def chosen_sweep(over: object) -> tuple[str, tuple[Any, ...]]:
     """Return the key and the values of "KEY=A,B" or of {KEY: [A, B]}."""
     if isinstance(over, str) and "=" in over:
@@ -106,9 +117,14 @@ def _is_folder(text: str) -> bool:
 
 
 def _described(policy: type[Policy] | Policy) -> str:
-    """Name a class, or an object with its plain settings, by which a resume knows it again."""
+    """Name a class, or an object with its attributes, by which a resume knows it again."""
     if isinstance(policy, type):
         return policy.__name__
-    plain = {k: v for k, v in vars(policy).items() if isinstance(v, int | float | str)}
-    arguments = ", ".join(f"{key.lstrip('_')}={value!r}" for key, value in plain.items())
+    arguments = ", ".join(f"{k.lstrip('_')}={_briefly(v)}" for k, v in vars(policy).items())
     return f"{type(policy).__name__}({arguments})"
+
+
+def _briefly(value: object) -> str:
+    if isinstance(value, int | float | str | None):
+        return repr(value)
+    return f"<{type(value).__name__} {fingerprint(value)}>"

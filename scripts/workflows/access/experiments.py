@@ -14,18 +14,17 @@ from fedslice.policies import defaults
 from fedslice.policies.experiments.comparison import (
     COMPARISON_FORMAT,
     DEFAULT_METHODS,
-    PLAN_FILE,
     Over,
     Plan,
 )
 from fedslice.policies.experiments.sweep import read_sweep
 from fedslice.policies.specs import written_value
 from fedslice.scripts.workflows.access.choices import (
-    ChosenMethods,
     Methods,
     chosen_methods,
     chosen_sweep,
     listed,
+    methods_of,
     plain_value,
 )
 from fedslice.scripts.workflows.access.evaluation import MAX_EPISODES
@@ -117,8 +116,7 @@ def compare_access(
             _PAPERS_DEVICES if scenario in _PAPERS_SCENARIOS and not is_chosen else chosen.devices
         )
     if methods is None and resume and COMPARISON_FORMAT.own_files(folder):
-        earlier = Plan.load(folder / PLAN_FILE)
-        named = ChosenMethods(list(earlier.methods), earlier.definitions, earlier.trained)
+        named = methods_of(folder)
     else:
         named = chosen_methods(DEFAULT_METHODS if methods is None else methods)
     settings = as_settings("hyperparameters", hyperparameters)
