@@ -70,10 +70,11 @@ class FolderFormat:
 
     def own_files(self, folder: Path) -> Checksums:
         """Return the files of this kind that fedslice wrote in a folder, if any."""
-        file_list = self._transaction(folder).locate(self.file_list)
-        if not file_list.is_file():
+        listed = self._transaction(folder).read(
+            self.file_list, lambda path: read_file_list(path) if path.is_file() else None
+        )
+        if listed is None:
             return UNLISTED[self.kind](folder) if self.kind in UNLISTED else {}
-        listed = read_file_list(file_list)
         return listed if self.description_file in (None, *listed) else {}
 
     def read(self, folder: Path, only: Collection[str] | None = None) -> Contents:
@@ -81,16 +82,16 @@ class FolderFormat:
 
         With `only`, just the description and those of these files that the folder lists are read.
         """
-        own, locate = self.own_files(folder), self._transaction(folder).locate
+        own, newest = self.own_files(folder), self._transaction(folder).read
         described = self.description_file
-        description = read_json(locate(described)) if described else {}
+        description = newest(described, read_json) if described else {}
         version = description.pop("format_version", 1)
         _check_format_version(version, self.version, folder)
         if not own:
             raise self._not_stored(folder)
         names = [name for name in own if only is None or name in only or name == described]
         self.verify(folder, names)
-        files = {name: locate(name).read_bytes() for name in names if name != described}
+        files = {name: newest(name, Path.read_bytes) for name in names if name != described}
         contents = Contents(description if described in own else {}, files)
         for migrate in self.migrations[version - 1 :]:
             try:
@@ -103,10 +104,10 @@ class FolderFormat:
 
     def verify(self, folder: Path, names: Iterable[str] | None = None) -> None:
         """Refuse a folder in which a listed file, or one of `names`, is missing or changed."""
-        own, locate = self.own_files(folder), self._transaction(folder).locate
+        own, newest = self.own_files(folder), self._transaction(folder).read
         for name in own if names is None else names:
             try:
-                found = checksum(locate(name))
+                found = newest(name, checksum)
             except FileNotFoundError:
                 raise UserError(f"{folder} is damaged: {name} is missing") from None
             except OSError as error:

@@ -7,12 +7,16 @@ change. Only then are they moved into place, and whoever comes after a crash fin
 import json
 import shutil
 import tempfile
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TypeVar
 
+from fedslice.common.errors import UserError
 from fedslice.common.storage import DRAFT_PREFIX, flush, put_in_place
+
+T = TypeVar("T")
 
 _NEW_FILES, _STALE_NAMES = "new", "stale.json"
 
@@ -28,10 +32,15 @@ class Transaction:
     def _pending(self) -> Path:
         return self.folder / f".pending-{self.file_list.lstrip('.')}"
 
-    def locate(self, name: str) -> Path:
-        """Return where a file's newest version is, even after a crash on a disk now read-only."""
+    def read(self, name: str, reader: Callable[[Path], T]) -> T:
+        """Read a file's newest version, even after a crash on a disk now read-only."""
         waiting = self._pending / _NEW_FILES / name
-        return waiting if waiting.exists() else self.folder / name
+        if waiting.exists():
+            with suppress(FileNotFoundError, UserError):
+                found = reader(waiting)
+                if waiting.exists():  # or else a writer has just moved it into place
+                    return found
+        return reader(self.folder / name)
 
     @contextmanager
     def draft(self) -> Iterator[Path]:

@@ -12,6 +12,7 @@ import pytest
 from fedslice.common.errors import UserError
 from fedslice.common.folders import Contents, FolderFormat, claim_folder, is_claimed
 from fedslice.common.storage import atomic_path, refuse_overwrite
+from fedslice.common.transactions import Transaction
 
 ALBUM = FolderFormat("album", "album.json", usual_files=("a.bin",))
 OLD = Contents({"age": "old"}, {"a.bin": b"1", "parts/b.bin": b"2", "gone/c.bin": b"3"})
@@ -191,3 +192,16 @@ def test_a_folder_is_claimed_only_while_its_job_lives(tmp_path):
     assert not list(tmp_path.iterdir())
     lock.touch()  # as a killed job leaves it
     assert not is_claimed(tmp_path)
+
+
+def test_a_file_is_found_though_a_writer_moves_it_while_it_is_read(tmp_path):
+    transaction = Transaction(tmp_path, "list.json")
+    waiting = tmp_path / ".pending-list.json/new/list.json"
+    waiting.parent.mkdir(parents=True)
+    waiting.write_text("new")
+
+    def read_after_the_move(path):
+        transaction.finish()
+        return path.read_text()
+
+    assert transaction.read("list.json", read_after_the_move) == "new"

@@ -129,7 +129,7 @@ def test_ctrl_c_and_sigkill_both_resume_to_the_unbroken_model(training, table, t
     with training(tmp_path, rounds=800) as process:
         process.kill()
     with training(tmp_path, rounds=800) as process:
-        assert json.loads(process.communicate()[0])["rounds"] == 2500
+        assert json.loads(process.communicate()[0])["rounds"] == 800
 
     with open_federation(Data((table,), preset="amf", slices=4), in_process=True) as opened:
         unbroken = train(*opened, Settings(rounds=800))

@@ -99,9 +99,9 @@ def test_a_slice_in_the_wrong_unit_costs_the_others_little(amf, slices_of):
 
 @pytest.mark.parametrize(("epsilon", "most_mae"), [(8, 1.25), (3, 1.6)])
 def test_the_amf_under_differential_privacy(amf, train_here, slices_of, epsilon, most_mae):
-    """The noise cannot be seeded, so this takes the median of three runs."""
+    """The noise cannot be seeded, so this takes the median of five runs."""
     errors = []
-    for seed in range(3):
+    for seed in range(5):
         model = train_here(amf, seed=seed, epsilon=epsilon)
         features, target = pooled(slices_of(amf, seed, "row-by-row"), "test")
         errors.append(np.abs(model.predict(features) - target).mean())
