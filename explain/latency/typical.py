@@ -23,7 +23,7 @@ def typical_row(model: LatencyModel, given: Mapping[str, float] | None = None) -
         rows[:, names.index(name)] = value
     usual = float(model.target_histogram.quantile(np.array(0.5)))
     if sizing := model.sizing:
-        inputs = [names.index(name) for name in sizing.inputs]
+        inputs = model.schema.sizing_columns
         settings = rows[:, inputs]
         rows[:, inputs] = setting = _central(_preferring(settings, sizing.covers(settings)))
         usual = float(sizing.predict(setting[None])[0])

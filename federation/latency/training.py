@@ -226,7 +226,7 @@ class Run:
         schema, settings = self.schema, self.settings
         if not schema.sizing_inputs:
             return None, {}
-        columns = [schema.feature_names.index(name) for name in schema.sizing_inputs]
+        columns = schema.sizing_columns
         own = [found.features[column] for column in columns]
         directions = [-1] * len(schema.controls) + [1]
         untrained = SIZING_ARCHITECTURE.untrained(own, found.target, settings.seed, directions)
@@ -277,8 +277,7 @@ class Run:
 
 def reading_all_features(sizing: Regressor, schema: Schema) -> Regressor:
     """Return a sizing network that picks its own inputs from the slices' rows of every feature."""
-    columns = [schema.feature_names.index(name) for name in schema.sizing_inputs]
-    picked = np.take(columns, sizing.encoding.feature)
+    picked = np.take(schema.sizing_columns, sizing.encoding.feature)
     return replace(sizing, encoding=replace(sizing.encoding, feature=picked))
 
 

@@ -210,11 +210,10 @@ class LatencyModel(Displayable):
         if self.sizing is None:
             raise UserError("headroom needs `controls` and a `load` in training, and no `epsilon`")
         sliced, limit = self.read(rows, slice_name), self.schema.target.parse(sla, "`sla`")
-        columns = [self.schema.feature_names.index(name) for name in self.sizing.inputs]
         found = np.empty(len(sliced.features))
         for name, own in sliced.groups():
             is_unknown = self.is_copy if name is None else name not in self.served_slices
-            points = sliced.features[own][:, columns]
+            points = sliced.features[own][:, self.schema.sizing_columns]
             slowest = self.sizing_adjustments(None if is_unknown else name).values()
             each = [headroom(self.sizing.adjusted(one), points, limit) for one in slowest]
             found[own] = np.nan if is_unknown and self.slices_differ else np.min(each, axis=0)

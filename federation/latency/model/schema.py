@@ -168,6 +168,11 @@ class Schema:
         """The controls and then the load, or nothing unless both were named."""
         return (*self.controls, self.load) if self.controls and self.load else ()
 
+    @property
+    def sizing_columns(self) -> list[int]:
+        """Where the `sizing_inputs` stand among the features."""
+        return [self.feature_names.index(name) for name in self.sizing_inputs]
+
     def feature_array(self, rows: "TableLike | ArrayLike") -> FloatArray:
         """Rows as the array that the model takes.
 

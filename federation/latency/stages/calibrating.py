@@ -57,8 +57,9 @@ def calibrate(
     adjusted = Calibration.of(result.totals["adjusted"])
     slice_bounds = dict.fromkeys(result.open, adjusted.bounds)
     told = {name: own for name, own in result.open.items() if own}
+    rows = sum(own.rows for own in told.values())
+    usual = sum(own.size * own.rows for own in told.values()) / max(rows, 1)
     for name, own in told.items():
-        usual = np.average([e.size for e in told.values()], weights=[e.rows for e in told.values()])
         stretched = np.multiply(adjusted.bounds, own.size / usual)
         mixed = np.average([own.bounds, stretched], axis=0, weights=[own.rows, _PRIOR_ROWS])
         slice_bounds[name] = around_zero(mixed)
