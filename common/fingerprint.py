@@ -17,7 +17,10 @@ def fingerprint(value: object) -> str:
 
 
 def _digest(value: object, seen: dict[int, tuple[str, object]]) -> str:
-    """`seen` ends cycles. It holds on to each value, so that no other one takes its id."""
+    """Return a digest of a value and of all that it holds.
+
+    `seen` ends cycles. It holds on to each value, so that no other one takes its id.
+    """
     if id(value) not in seen:
         seen[id(value)] = ("", value)
         content = _content(value)

@@ -15,7 +15,7 @@ _MAX_REQUESTS = 100_000
 
 
 def with_predicted_waits(scenario: Scenario) -> Scenario:
-    """The scenario with the latency model that it names, if any, replaced by its predictions.
+    """Return the scenario with any latency model that it names replaced by its predictions.
 
     The result stands alone, so that runners and checkpoints need no model folder.
     """
@@ -41,7 +41,7 @@ def with_predicted_waits(scenario: Scenario) -> Scenario:
 
 
 def _predicted_waits(sizing: SizingModel, schema: Schema, amf: Amf) -> FloatArray:
-    """The latency with 1, 2, ... requests on top of the background, as far as it was measured."""
+    """Return the latency with 1, 2, ... requests above the background, as far as was measured."""
     *controls, load = sizing.inputs
     if set(amf.limits) != set(controls):
         raise UserError(f"limits must give {' and '.join(controls)}")

@@ -46,13 +46,13 @@ class FixedPoint:
 
 
 def add_words(messages: Iterable[Words]) -> Words:
-    """The sum modulo 2^64. The masks cancel once every party's message is in it."""
+    """Return the sum modulo 2^64. The masks cancel once every party's message is in it."""
     total: Words = functools.reduce(np.add, messages)
     return total
 
 
 def neighbours(name: str, parties: Sequence[str]) -> set[str]:
-    """The nearest parties on a ring, so that one's work does not grow with their number.
+    """Return the nearest parties on a ring, so that one's work does not grow with their number.
 
     The ring stays connected until 2 * NEIGHBOURS_EACH_WAY parties are taken out of it.
     """
@@ -62,7 +62,7 @@ def neighbours(name: str, parties: Sequence[str]) -> set[str]:
 
 
 def agreed_key(own: X25519PrivateKey, other: bytes, purpose: bytes) -> bytes:
-    """The AES key that the holder of the public key `other` derives as well."""
+    """Return the AES key that the holder of the public key `other` derives as well."""
     secret = own.exchange(X25519PublicKey.from_public_bytes(other))
     return HKDF(SHA256(), length=16, salt=None, info=purpose).derive(secret)
 

@@ -106,7 +106,7 @@ def plan_run(
 
 
 def read_curve(folder: Path) -> pd.DataFrame:
-    """A row for each round, up to the last save."""
+    """Return a row for each round, up to the last save."""
     try:
         return pd.read_csv(folder / CURVE_FILE)
     except (FileNotFoundError, pd.errors.EmptyDataError):

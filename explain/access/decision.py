@@ -181,7 +181,10 @@ def _contrasts(policy: Policy, choices: SlotChoices, device: int) -> list[Contra
 
 
 def _feature_groups(shape: NetworkShape) -> tuple[IntArray, list[str]]:
-    """The forecasts for single slots count as one feature, and so do a user's many own."""
+    """Return each feature's group, and the groups' names.
+
+    The forecasts for single slots count as one feature, and so do a user's many own.
+    """
     lumped = shape.extra_features if len(shape.extra_features) > _MAX_OWN_FEATURES else ()
     names = ["own features" if n in lumped else n.partition(" in slot")[0] for n in shape.features]
     groups, distinct = pd.Series(names).factorize()

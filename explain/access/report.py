@@ -106,7 +106,7 @@ def measured_metrics(results: pd.DataFrame) -> dict[str, str]:
 
 
 def tables(comparison: Comparison) -> list[ResultTable]:
-    """The lead of the first method over each other one, and then every metric."""
+    """Return a table of the first method's lead over each other one, then one for each metric."""
     plan, results = comparison.plan, comparison.results
     metrics, first, found = measured_metrics(results), plan.methods[0], []
     for metric, name in _LEADS.items():

@@ -127,7 +127,7 @@ def endpoints(library: Library) -> Blueprint:
 
 
 def _rows(rows: list[Values], slice_name: str | None, explainer: Explainer) -> SlicedRows:
-    """Each row may name its own slice, under the model's slice column."""
+    """Read a request's rows. Each may name its own slice, under the model's slice column."""
     model, features, names = explainer.model, [], []
     if slice_name is not None:
         model.part_of(slice_name)

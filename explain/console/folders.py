@@ -166,7 +166,10 @@ class Library:
 
 
 def find_entry(entries: Sequence[Entry], name: str) -> Entry | None:
-    """A whole path always finds its folder, so that an address outlives a namesake."""
+    """Return the entry that has this name or path, if any.
+
+    A whole path always finds its folder, so that an address outlives a namesake.
+    """
     path = Path("/", name)
     by_name = [entry for entry in entries if entry.name == name]
     return next(iter(by_name or [entry for entry in entries if entry.folder == path]), None)

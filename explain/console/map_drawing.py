@@ -126,7 +126,7 @@ def draw_map(layout: Layout, frame: Frame, picked: int | None, zoom: int, kind: 
     def marks(
         chosen: BoolArray, name: str, outline: Outline, colour: str, grown: float = 0
     ) -> Layer:
-        """A mark that is `grown` is drawn around the device's own."""
+        """Return a layer of marks. One that is `grown` is drawn around the device's own."""
         path = _marks(at[chosen & shown], outline, size + grown)
         fill = "none" if grown and outline is not _CROSS else colour
         return Layer(

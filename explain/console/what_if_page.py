@@ -61,7 +61,7 @@ def _answer(model: LatencyModel, fields: Fields) -> Context:
 
 
 def _patch(advice: Advice, container: str | None) -> Context:
-    """A control that Kubernetes has no place for takes nothing from the rest of the answer."""
+    """Return the advice as a Kubernetes patch, or else why it has none."""
     try:
         return {"patch": kubernetes_patch(advice, container)}
     except UserError as error:

@@ -230,7 +230,7 @@ class Explainer(Displayable):
         return f"{opening}: {words.listed(causes)}." if causes else f"{opening}."
 
     def risks(self, sla: float) -> dict[str, float]:
-        """The share of each slice's traffic expected to break the SLA, the highest first."""
+        """Return the share of each slice's traffic expected to break the SLA, highest first."""
         curves = {name: part.risk for name, part in self.model.slices.items() if part.risk}
         risks = {name: float(np.interp(sla, at.slas, at.shares)) for name, at in curves.items()}
         return dict(sorted(risks.items(), key=lambda item: -item[1]))

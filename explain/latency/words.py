@@ -10,7 +10,7 @@ from fedslice.federation.latency.model.schema import Column, Schema
 
 
 def number(value: float, digits: int = 3) -> str:
-    """At least this many significant digits, with no exponent at everyday sizes."""
+    """Write a number to at least `digits` significant digits, with no exponent at usual sizes."""
     if value == 0 or not 1e-4 <= abs(value) < 1e12:
         return f"{value + 0:.{digits}g}"
     decimals = max(0, digits - 1 - math.floor(math.log10(abs(value))))
@@ -34,12 +34,12 @@ def amount(value: float, column: Column, digits: int = 3) -> str:
 
 
 def exact(value: float, column: Column) -> str:
-    """A threshold or a user's own value, which rounding would make another one."""
+    """Write a threshold or a user's own value in full, since rounding would make it another."""
     return amount(value, column, digits=9)
 
 
 def beside(value: float, limit: float, column: Column) -> str:
-    """With the digits that it takes to see on which side of the limit the value lies."""
+    """Write a value with the digits that it takes to see on which side of the limit it lies."""
     enough = (d for d in range(3, 17) if (float(f"{value:.{d}g}") <= limit) == (value <= limit))
     return amount(value, column, next(enough, 17))
 
@@ -96,7 +96,7 @@ def setting(schema: Schema, values: Mapping[str, float], digits: int = 9) -> str
 
 
 def formula(term: Term) -> str:
-    """A term as the paper writes it, in the file's column names."""
+    """Write a term as the paper does, in the file's column names."""
     return " & ".join(_inequality(condition) for condition in term.conditions)
 
 

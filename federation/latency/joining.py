@@ -72,7 +72,10 @@ def open_federation(
 
 
 def _start_actors(sources: Sequence[Source], data: Data) -> Sequence[tuple[Host, list[Source]]]:
-    """A pinned slice has an actor of its own. The others share a few, which is much faster."""
+    """Start the actors, and return each with the sources that it hosts.
+
+    A pinned slice has an actor of its own. The others share a few, which is much faster.
+    """
     from fedslice.federation.latency.runtime.actors import ActorHost, shared_host_count
 
     pinned = [source for source in sources if source.resource]

@@ -217,7 +217,7 @@ class Data:
         return self.divides_one_file and not self.slice_column
 
     def sources(self) -> list[Source]:
-        """Each slice's table, or the one to divide. No table is opened."""
+        """Return each slice's table, or the one to divide. No table is opened."""
         if self.federation_file:
             listed = _listed_in(as_path("federation_file", self.federation_file))
             return _checked(listed, self.period)
@@ -313,7 +313,7 @@ def _refuse_repeats(sources: Sequence[Source]) -> None:
 
 
 def _identity(source: Source) -> object:
-    """What is the same for one table under any spelling of its path, and through any link."""
+    """Return what one table keeps under any spelling of its path, and through any link."""
     if not isinstance(source.rows, Path):
         return id(source.rows)
     if source.resource and is_source_file(source.rows):  # each slice takes its own rows of it

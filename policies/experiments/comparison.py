@@ -137,7 +137,7 @@ class Plan(Description, frozen=True):
             return load_scenario(self.scenario, changes)
 
     def run_of(self, trial: Trial) -> tuple[Run, int]:
-        """What the trial trains, and for how many rounds."""
+        """Return what the trial trains, and for how many rounds."""
         with naming_key(trial.method):
             method, settings, paper = parse_method(self.definition(trial.method))
             rounds = settings.pop("rounds", self.rounds)

@@ -80,7 +80,7 @@ class Sweep(Description, frozen=True, extra="forbid"):
     seed: NonNegativeInt = 0
 
     def values(self, name: str) -> list[Any]:
-        """A dimension's points or ends, as the type that the setting has."""
+        """Return a dimension's points or ends, as the type that the setting has."""
         way, values = self.search[name].way()
         with naming_key(f"search.{name}"):
             typed = [self._typed(name, value) for value in values]
@@ -109,7 +109,10 @@ def _entry(settings: Any, key: str) -> Any:
 
 
 def read_sweep(path: Path, seed: int | None = None) -> Sweep:
-    """`scenario` is a preset, a file beside this one or a mapping, and `set` overrides it."""
+    """Read a sweep's file.
+
+    `scenario` is a preset, a file beside this one or a mapping, and `set` overrides it.
+    """
     settings = read_yaml(path)
     source, overrides = settings.get("scenario", "paper"), settings.pop("set", None) or {}
     with naming_key(str(path)):

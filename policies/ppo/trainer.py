@@ -102,7 +102,10 @@ class PPOTrainer:
     def _draw_actions(
         self, seen: Observation, draws: np.random.Generator
     ) -> dict[str, torch.Tensor]:
-        """The largest of logits plus Gumbel noise is a draw from their softmax."""
+        """Draw each device's action.
+
+        The largest of logits plus Gumbel noise is a draw from their softmax.
+        """
         logits, planned = self._policy.logits(seen, seen.features), self._policy.planned(seen)
         first, second = logits + draws.gumbel(size=(2, *logits.shape))
         actions, offered = take_turns(planned, first, second)

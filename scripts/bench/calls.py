@@ -157,7 +157,7 @@ def _endpoints(explainer: Explainer, url: str, folder: Path) -> Listing:
 
 
 def _next_slot(folder: Path, devices: int) -> Callable[[], object]:
-    """Each call plays one more slot of a city, draws it and explains a device."""
+    """Return a call that plays one more slot of a city, draws it and explains a device."""
     out, settings = folder / f"city-{devices}", {"slots_per_round": 10}
     train_access("city", out=out, rounds=1, hyperparameters=settings, devices=devices, slots=2000)
     client, slots = create_app([out]).test_client(), itertools.count()

@@ -122,7 +122,10 @@ def advise(
 
 
 def _pairs(options: list[str], flag: str) -> dict[str, str]:
-    """A comma before a name parts two pairs, and one before a digit is a decimal comma."""
+    """Read options of the form NAME=VALUE.
+
+    A comma before a name parts two pairs, and one before a digit is a decimal comma.
+    """
     pairs: dict[str, str] = {}
     for text in (part for option in options for part in re.split(r",(?=\s*[^\d\s].*=)", option)):
         name, _, value = (part.strip() for part in text.rpartition("="))

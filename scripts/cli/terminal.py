@@ -49,7 +49,7 @@ def print_json(result: Mapping[str, object]) -> None:
 
 
 def print_table(title: str, header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
-    """The first column holds names and the others numbers."""
+    """Print a table whose first column holds names, and the others numbers."""
     table = Table(title=title, title_justify="left")
     for position, name in enumerate(header):
         table.add_column(name, justify="right" if position else "left", overflow="fold")

@@ -70,6 +70,6 @@ def fit_quietly(tuner: tune.Tuner) -> Any:
 
 
 def cause_of(error: Exception) -> str:
-    """What a trial raised, without the traceback that Ray wraps around it."""
+    """Return what a trial raised, without the traceback that Ray wraps around it."""
     cause = getattr(error, "cause", error)
     return f"{type(cause).__name__}: {cause}"

@@ -38,7 +38,7 @@ def run_sweep(
     force: bool = False,
     progress: Progress | None = None,
 ) -> pd.DataFrame:
-    """A row for each trial, best first, scored on validation episodes.
+    """Return a row for each trial, best first, scored on validation episodes.
 
     On a cluster of several machines, `out` must be on a disk that they share, as Tune requires.
     """

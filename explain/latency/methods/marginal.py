@@ -50,7 +50,7 @@ class Embedded:
         self._groups: dict[tuple[int, ...], IntArray] = {(): np.zeros(len(rows), dtype=np.intp)}
 
     def distinct(self, columns: BoolArray) -> tuple[FloatArray, IntArray]:
-        """The summed shares of each distinct value of these columns, and which each row has."""
+        """Return the summed shares of these columns' distinct values, and which each row has."""
         which = self._group(tuple(np.flatnonzero(columns).tolist()))
         first = np.empty(which.max() + 1, dtype=np.intp)
         first[which] = np.arange(len(which))
@@ -70,7 +70,7 @@ class Embedded:
 def marginal_means(
     model: Separable, points: Embedded, known: BoolArray, background: Embedded
 ) -> FloatArray:
-    """For each point, the mean of f(its `known` features, a background row's other features).
+    """Return each point's mean of f(its `known` features, a background row's other features).
 
     Limits and loads take few values, so each distinct mix is evaluated only once.
     """

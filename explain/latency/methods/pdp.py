@@ -11,7 +11,10 @@ from fedslice.explain.latency.methods.marginal import Embedded, Separable, margi
 def partial_dependence(
     model: Separable, rows: FloatArray, grids: Mapping[int, FloatArray]
 ) -> FloatArray:
-    """`grids` maps a feature's position to the values it takes. The result has an axis for each."""
+    """Return the mean prediction over the rows at each point of a grid.
+
+    `grids` maps a feature's position to the values it takes. The result has an axis for each.
+    """
     mesh = np.meshgrid(*grids.values(), indexing="ij")
     points = np.tile(rows[0], (mesh[0].size, 1))
     points[:, list(grids)] = np.stack([axis.ravel() for axis in mesh], axis=1)
@@ -21,7 +24,7 @@ def partial_dependence(
 
 
 def interaction_share(surface: FloatArray, weights: FloatArray) -> float:
-    """The share of a two-feature surface's variance that no sum of two curves explains.
+    """Return the share of a surface's variance that no sum of two curves explains.
 
     This is Friedman and Popescu's H squared, with `weights` (the outer product of the two
     features' distributions) standing in for the rows.

@@ -68,7 +68,7 @@ class Moments:
         return Moments(self.products[np.ix_(kept, kept)], self.features)
 
     def near_duplicates(self) -> BoolArray:
-        """Which rules say nearly the same as which, shape (rules, rules)."""
+        """Tell which rules say nearly the same as which, in shape (rules, rules)."""
         both = self.products[1 + self.features : -1, 1 + self.features : -1]
         either = np.add.outer(np.diag(both), np.diag(both)) - both
         correlation = self.correlation[self.features : -1, self.features : -1]
@@ -76,14 +76,14 @@ class Moments:
 
 
 def ridge(moments: Moments) -> FloatArray:
-    """A coefficient for each column of `design`."""
+    """Return a ridge coefficient for each column of `design`."""
     correlation = moments.correlation
     ridged = correlation[:-1, :-1] + RIDGE * np.eye(len(correlation) - 1)
     return _unstandardised(np.linalg.solve(ridged, correlation[:-1, -1]), moments)
 
 
 def lasso(moments: Moments) -> FloatArray:
-    """A coefficient for each column of `design`, most of them zero: the paper's first table."""
+    """Return a lasso coefficient for each column of `design`, as in the paper's first table."""
     from sklearn.exceptions import ConvergenceWarning
     from sklearn.linear_model import Lasso
 
@@ -139,7 +139,7 @@ def term_importance(moments: Moments, coefficients: FloatArray) -> FloatArray:
 
 
 def feature_importance(moments: Moments, rules: Sequence[Rule]) -> FloatArray:
-    """The standard deviation of each feature's part of the fit.
+    """Return the standard deviation of each feature's part of the fit.
 
     That part is its linear term and an equal share of each rule that names it. Friedman and
     Popescu add the terms' importances instead, which counts terms that offset each other twice.

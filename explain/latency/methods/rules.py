@@ -53,7 +53,7 @@ class Rule:
 def suggest_rules(
     rows: FloatArray, outcome: FloatArray, cuts: Sequence[FloatArray], seed: int
 ) -> list[Rule]:
-    """The rules that imodels extracts from small boosted trees, the most telling first.
+    """Return the rules that imodels extracts from small boosted trees, the most telling first.
 
     The trees see only which of the shared `cuts` each value lies between, so a threshold is
     always one of those, and never tells of a row.
@@ -87,7 +87,7 @@ def suggest_rules(
 
 
 def _along(path: str, cuts: Sequence[FloatArray]) -> Iterator[Rule]:
-    """The rule at each node on the way to a leaf such as `4 <= 17.5 and 0 > 1.5`."""
+    """Yield the rule at each node on the way to a leaf such as `4 <= 17.5 and 0 > 1.5`."""
     rule = Rule()
     for position, side, threshold in re.findall(r"(\d+) (<=|>) (\S+)", path):
         feature = int(position)

@@ -35,7 +35,7 @@ class Contributions:
     slice_values: FloatArray | None = None
 
     def as_explanation(self, feature_names: Sequence[str]) -> "shap.Explanation":
-        """The same numbers for `shap.plots`. Importing shap takes seconds, so it waits till now."""
+        """Return the values as a `shap.Explanation`, which `shap.plots` takes."""
         import shap
 
         bases = np.full(len(self.rows), self.base)
@@ -45,7 +45,7 @@ class Contributions:
 
 
 def coalitions_per_row(features: int) -> int:
-    """How many times `contributions` averages over the background to explain one row."""
+    """Return how often `contributions` averages over the background to explain one row."""
     if features <= MAX_EXACT_FEATURES:
         return 1 << features
     return max(SAMPLED_COALITIONS, 2 * features + 1)
@@ -105,7 +105,7 @@ def _sampled(model: Separable, rows: FloatArray, background: FloatArray, seed: i
 def _worth(
     model: Separable, own: FloatArray, others: FloatArray, known: FloatArray | BoolArray
 ) -> FloatArray:
-    """One row's mean prediction under each coalition, from embedded rows."""
+    """Return one row's mean prediction under each coalition, from embedded rows."""
     mask = known.astype(own.dtype)
     mixes = np.tensordot(1 - mask, others, (1, 1))
     mixes += (mask @ own)[:, None]

@@ -30,5 +30,5 @@ def section_context(explainer: Explainer) -> dict[str, object]:
 
 
 def findings_context(explainer: Explainer) -> dict[str, object]:
-    """What the sections on the whole model need as well. A model may be trained without it."""
+    """Return the templates' values for the sections on the whole model, which need summaries."""
     return {"findings": explainer.findings, "standings": standings(explainer.findings)}

@@ -140,7 +140,7 @@ def _examples(explainer: Explainer, table: Table, sliced: SlicedRows) -> dict[st
 
 
 def global_explanations(explainer: Explainer) -> dict[str, Any]:
-    """All that needs no rows, as JSON."""
+    """Return the explanations that need no rows, ready for JSON."""
     findings, schema = explainer.findings, explainer.model.schema
 
     def by_method(field: str) -> dict[str, dict[str, float]]:

@@ -70,7 +70,7 @@ def _unit(model: LatencyModel) -> float:
 def summarise_curves(
     model: LatencyModel, federation: Federation
 ) -> tuple[dict[str, Curve], dict[str, Rank]]:
-    """Each feature's curve, and the ranking by the curves' standard deviations."""
+    """Return each feature's curve, and the ranking by the curves' standard deviations."""
     names = model.schema.feature_names
     axes = [Axis.of(histogram, CURVE_POINTS) for histogram in model.histograms]
     task = SumCurves(model, axes, fraction_for(CURVE_ROWS, model))
@@ -96,7 +96,7 @@ def summarise_curves(
 def summarise_surfaces(
     model: LatencyModel, federation: Federation, by_importance: Sequence[str]
 ) -> list[Surface]:
-    """A surface for each pair among the most important features that vary."""
+    """Return a surface for each pair among the most important features that vary."""
     names = model.schema.feature_names
     axes = [Axis.of(histogram, SURFACE_POINTS) for histogram in model.histograms]
     varying = [index for index in map(names.index, by_importance) if len(axes[index].cuts)]

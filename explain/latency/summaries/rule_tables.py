@@ -180,7 +180,7 @@ def _table(
     groups: Mapping[Rule, list[Rule]],
     backers: Mapping[Rule, set[str]],
 ) -> RuleTable:
-    """A standardised fit, put back into the units of the user's file."""
+    """Return a standardised fit, put back into the units of the user's file."""
     features, names = terms.model.schema.features, terms.model.schema.feature_names
     means, deviations = terms.scales
     importance = rulefit.term_importance(moments, coefficients) * deviations[-1]

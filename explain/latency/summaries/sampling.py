@@ -10,7 +10,7 @@ FOLDS = 10  # sums are kept apart for random tenths of the rows, so that they ca
 
 
 def fraction_for(rows: int, model: LatencyModel) -> float:
-    """The fraction of every slice that makes about this many rows in all.
+    """Return the fraction of every slice that makes about this many rows in all.
 
     With one fraction for all, sums weigh slices by their rows, and cost the same at any size.
     """
@@ -18,7 +18,7 @@ def fraction_for(rows: int, model: LatencyModel) -> float:
 
 
 def sample_folds(data: SliceData, fraction: float, purpose: str) -> list[FloatArray]:
-    """A repeatable sample of the training rows, dealt into `FOLDS` folds. Some may be empty."""
+    """Deal a repeatable sample of the training rows into `FOLDS` folds. Some may be empty."""
     random = data.random(purpose)
     rows = data.training.features
     rows = random.permutation(rows[random.random(len(rows)) < fraction])

@@ -73,7 +73,10 @@ def _series(table: Table, position: int) -> Table:
 
 
 def _slice_of(legend: str, label: str | None) -> str:
-    """A legend is the slice's name, or else Grafana's default: the series' labels in braces."""
+    """Return the slice that a legend names.
+
+    A legend is the slice's name, or else Grafana's default: the series' labels in braces.
+    """
     if not label:
         return NO_SLICE
     if found := re.search(rf'[{{,]\s*{re.escape(label)}="([^"]*)"', legend):

@@ -28,7 +28,10 @@ class Architecture:
         seed: int,
         directions: Sequence[int] | None = None,
     ) -> Regressor:
-        """With `directions`, the prediction rises (1) or falls (-1) with each feature."""
+        """Return a regressor with fresh weights.
+
+        With `directions`, the prediction rises (1) or falls (-1) with each feature.
+        """
         encoding = InputEncoding.fit(features, self.ramps, directions)
         network = QuantileNetwork(
             len(encoding.feature), self.hidden, self.quantiles, bool(directions)

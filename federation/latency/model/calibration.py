@@ -76,5 +76,5 @@ class Calibration:
 
 
 def around_zero(bounds: FloatArray) -> tuple[float, float]:
-    """An interval always holds its own prediction."""
+    """Widen bounds to include zero, since an interval always holds its own prediction."""
     return min(float(bounds[0]), -1e-3), max(float(bounds[1]), 1e-3)

@@ -33,7 +33,7 @@ class InputEncoding:
     def fit(
         cls, histograms: Sequence[Histogram], ramps: int, directions: Sequence[int] | None = None
     ) -> "InputEncoding":
-        """With a direction of -1, a feature's inputs fall as it rises."""
+        """Fit the encoding to histograms. A direction of -1 makes a feature's inputs fall."""
         inputs, ramps = [], min(ramps, _MAX_RAMPS_IN_ALL // len(histograms))
         for feature, histogram in enumerate(histograms):
             direction = directions[feature] if directions else 1
@@ -107,11 +107,14 @@ class TargetScale:
         return np.maximum(np.exp(np.minimum(target, 100)) - self.shift, 0)
 
     def decode_capped(self, scaled: FloatArray) -> FloatArray:
-        """For medians: on a mix of values that was never measured, an exponential explodes."""
+        """Decode medians, up to the ceiling.
+
+        On a mix of values that was never measured, an exponential explodes.
+        """
         return np.minimum(self.decode(scaled), self.ceiling)
 
     def emphasis(self, scaled: FloatArray) -> FloatArray:
-        """The weight of a row's gradient: the root of its prediction, relative to a typical one.
+        """Return each row's weight in the gradient: the root of its prediction over a typical one.
 
         A log target alone minimises relative error, and a weight of the whole prediction absolute
         error. The root serves both the slow slices and the fast ones.

@@ -69,7 +69,7 @@ class Histogram:
         return self.lows[is_level] if self.counts[is_level].sum() >= 0.98 * self.rows else None
 
     def quantile(self, shares: FloatArray) -> FloatArray:
-        """The inverse of the distribution that spreads each bin's rows evenly over it."""
+        """Return the quantiles of the distribution that spreads each bin's rows evenly over it."""
         ends = np.cumsum(self.counts)
         rank = np.asarray(shares) * ends[-1]
         at = np.minimum(np.searchsorted(ends, rank), len(ends) - 1)
@@ -78,7 +78,7 @@ class Histogram:
         return values
 
     def share_below(self, values: FloatArray) -> FloatArray:
-        """The share of rows that are at most each value."""
+        """Return the share of rows that are at most each value."""
         at = np.maximum(np.searchsorted(self.lows, values, side="right") - 1, 0)
         width, into = (self.highs - self.lows)[at], values - self.lows[at]
         part = np.where(width > 0, np.clip(into / np.where(width > 0, width, 1), 0, 1), into >= 0)

@@ -81,7 +81,7 @@ class QuantileNetwork:
         return self.forward_from(weights, inputs @ self.layers(weights)[0][0])
 
     def forward_from(self, weights: FloatArray, product: FloatArray) -> list[FloatArray]:
-        """The same from the inputs times the first matrix, which it overwrites."""
+        """Run `forward` from the inputs times the first matrix, a product that it overwrites."""
         (_, first_bias), *later = self.layers(weights)
         product += first_bias
         outputs = [product]

@@ -74,7 +74,7 @@ class Regressor:
         return np.sort(outputs, axis=1) + self._anchors(features)
 
     def predict(self, features: FloatArray) -> FloatArray:
-        """The median, in the target's unit."""
+        """Return the median, in the target's unit."""
         return self.scale.decode_capped(_middle(self.scaled_quantiles(features)))
 
     def interval(self, features: FloatArray) -> Interval:
@@ -85,7 +85,7 @@ class Regressor:
         )
 
     def embed(self, features: FloatArray) -> FloatArray:
-        """Each feature's share of the first layer's product, as (rows, features, width).
+        """Return each feature's share of the first layer's product, as (rows, features, width).
 
         `head(embed(x).sum(axis=1))` is `predict(x)`, so an explainer that mixes the features of
         many rows encodes each only once.
@@ -100,7 +100,7 @@ class Regressor:
         return shares
 
     def head(self, embedded: FloatArray) -> FloatArray:
-        """The median from summed embeddings of shape (rows, width), which it overwrites."""
+        """Return the median from summed embeddings of shape (rows, width), which it overwrites."""
         product = embedded if self.anchor is None else embedded[:, :-1]
         medians = _middle(self.network.forward_from(self.weights, product)[-1])
         return self.scale.decode_capped(
@@ -166,7 +166,7 @@ class Regressor:
 
 
 def _middle(outputs: FloatArray) -> FloatArray:
-    """The median of one output or of three, without a sort."""
+    """Return the median of one output or of three, without a sort."""
     if outputs.shape[1] == 1:
         return outputs[:, 0]
     first, second, third = outputs.T

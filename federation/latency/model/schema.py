@@ -49,7 +49,7 @@ class Column:
         return self.unit or units.split_unit(self.name)[1]
 
     def read(self, table: Table) -> FloatArray:
-        """The column's cells in a table, with NaN for empty ones."""
+        """Return the column's cells in a table, with NaN for empty ones."""
         if self.categories:
             positions, distinct = table.text(self.name).factorize()
             return np.take(np.array([self.code(text) for text in distinct], float), positions)
@@ -106,13 +106,13 @@ class Column:
         return scaled(quantity.value, ratio)
 
     def _limit(self) -> tuple[float, str]:
-        """The size from which a value is refused, and why."""
+        """Return the size from which a value is refused, and why."""
         if self.unit == "MiB":
             return _BYTES_FROM_MIB, "is too large for MiB; write a size in bytes as in 1024B"
         return LARGEST_VALUE, f"is past the limit of {LARGEST_VALUE:g}"
 
     def code(self, text: str) -> float:
-        """The position of a category, in any letter case; -1 for another text, and NaN for none."""
+        """Return a category's position, in any letter case; -1 for other text, NaN for none."""
         return _codes(self.categories).get(text_key(text), UNKNOWN_CATEGORY)
 
 
@@ -235,7 +235,7 @@ class Schema:
         )
 
     def _read_features(self, table: Table) -> FloatArray:
-        """A table may give the history itself, as one row that is typed into a form must."""
+        """Read the features and the history, which a row typed into a form gives itself."""
         if not self.horizon_s or match_column(self.features[-1].name, table.columns):
             return np.column_stack([feature.read(table) for feature in self.features])
         target, times = self.target.read(table), self.seconds(table)

@@ -91,6 +91,6 @@ class ActorHost:
 
 
 def shared_host_count() -> int:
-    """How many actors the slices that are not pinned to a node are spread over."""
+    """Return the number of actors for the slices that are not pinned to a node."""
     cpus = min(int(ray.cluster_resources().get("CPU", 1)), os.cpu_count() or 1)
     return max(1, min(cpus, _MAX_SHARED_HOSTS))

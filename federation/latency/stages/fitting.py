@@ -80,7 +80,10 @@ def fit_rounds(
 def _contribution(
     strategy: Strategy, round: Round, levels: Mapping[str, float], name: str
 ) -> Task[Any]:
-    """A slice is sent the network at its own level, so strategies need not know of levels."""
+    """Return a slice's task for one round.
+
+    A slice is sent the network at its own level, so strategies need not know of levels.
+    """
     if levels.get(name, 1) != 1:
         round = replace(round, regressor=round.regressor.adjusted(Adjustment(levels[name])))
     return partial(strategy.contribute, round)

@@ -46,6 +46,6 @@ class AdamState:
 
 
 def scheduled_rate(peak: float, step: int, steps: int) -> float:
-    """A short warm-up, then a linear decay to zero."""
+    """Return a step's learning rate: a short warm-up, then a linear decay to zero."""
     warm_up = min(_WARM_UP_STEPS, steps / 10)
     return peak * min((step + 1) / warm_up, 1) * (1 - step / steps)

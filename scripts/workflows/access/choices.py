@@ -110,7 +110,7 @@ def listed(values: object) -> tuple[Any, ...]:
 
 
 def _is_folder(text: str) -> bool:
-    """A name that fedslice knows is never a folder, even if there is one of that name."""
+    """Tell whether a text names a folder. A name that fedslice knows never does."""
     if text.partition("+")[0] in (*BASELINES, *LEARNERS):
         return False
     return os.path.isdir(os.path.expanduser(text))  # noqa: PTH111, PTH112 (any text is safe here)

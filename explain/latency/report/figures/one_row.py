@@ -32,7 +32,7 @@ def _value_column(values: FloatArray, first_row: int, target: Column) -> plots.P
 
 
 def waterfall(explainer: Explainer, found: RowExplanation) -> Figure:
-    """From the baseline to this one, a feature at a time."""
+    """Draw the steps from the baseline to one row's prediction, a feature at a time."""
     schema = explainer.model.schema
     order = np.argsort(-np.abs(found.shap))
     shown, rest = order[:MAX_SHOWN_FEATURES], order[MAX_SHOWN_FEATURES:]
@@ -86,7 +86,7 @@ def _step(column: Column, deviation: float) -> str:
 
 
 def lime_fit(explainer: Explainer, found: RowExplanation) -> Figure:
-    """The line's predictions against the model's. A perfect fit lies on the diagonal."""
+    """Draw LIME's predictions against the model's. A perfect fit lies on the diagonal."""
     target = explainer.model.schema.target
     modelled, fitted = found.lime.modelled[:SHOWN_NEIGHBOURS], found.lime.fitted[:SHOWN_NEIGHBOURS]
     ends = [modelled.min(), modelled.max()]

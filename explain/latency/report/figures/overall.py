@@ -29,7 +29,10 @@ class Cloud:
 
 
 def clouds(explainer: Explainer, supplied: Contributions | None = None) -> list[Cloud]:
-    """From the user's own rows, or else from the slices' counts. The largest effects come first."""
+    """Return each feature's cloud of SHAP values, the largest effects first.
+
+    They come from the user's own rows, or else from the slices' counts.
+    """
     findings, found = explainer.findings, []
     for index, column in enumerate(explainer.model.schema.features):
         if supplied is None:
@@ -114,7 +117,7 @@ def shap_dependence(cloud: Cloud, target: Column) -> Figure:
 
 
 def curves(explainer: Explainer) -> list[Figure]:
-    """One figure a feature, all on one scale, so that a flat curve looks flat."""
+    """Draw each feature's curve, all on one scale, so that a flat curve looks flat."""
     schema, findings = explainer.model.schema, explainer.findings
     every = np.concatenate([curve.predictions for curve in findings.curves.values()])
     margin = 0.06 * np.ptp(every) or 1

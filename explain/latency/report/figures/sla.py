@@ -75,7 +75,7 @@ def load_curve(
 def limits_figure(
     explainer: Explainer, sizer: Sizer, setting: Mapping[str, float], sla: float, advice: Advice
 ) -> Figure:
-    """The upper bound over the first two controls, blank where nothing was measured."""
+    """Draw the upper bound over the first two controls, blank where nothing was measured."""
     schema, sizing = explainer.model.schema, sizer.shared
     free = sizing.inputs[:-1][:2]
     options = sizer.measured({n: v for n, v in setting.items() if n not in free})
