@@ -14,7 +14,7 @@ from fedslice.explain.latency.advice import advise
 from fedslice.explain.latency.explainer import Explainer
 from fedslice.explain.latency.questions import read_row
 from fedslice.explain.latency.report.writing import global_explanations, shap_json, with_nulls
-from fedslice.federation.latency.model.latency_model import SlicedRows
+from fedslice.federation.latency.model.rows import SlicedRows
 
 MAX_REQUEST_BYTES = 2**21
 MAX_ROWS_TO_PREDICT = 10_000

@@ -10,9 +10,9 @@ from fedslice.common.arrays import FloatArray
 from fedslice.common.errors import UserError
 from fedslice.common.periods import are_unix_times, as_timestamps
 from fedslice.common.tables import Table
+from fedslice.federation.latency.data.listing import check_slice_count
 from fedslice.federation.latency.model import LatencyModel
-from fedslice.federation.latency.model.latency_model import SlicedRows
-from fedslice.federation.latency.sources import check_slice_count
+from fedslice.federation.latency.model.rows import SlicedRows
 
 #: One SLA for all, or one under each slice's name: a number in the target's unit, or text.
 Slas = float | str | Mapping[str, float | str] | None

@@ -17,11 +17,11 @@ from fedslice.explain.latency import words
 from fedslice.explain.monitoring.drift import drifted
 from fedslice.explain.monitoring.outcomes import ANY_SLICE, Outcomes, Slas, outcomes_in
 from fedslice.explain.monitoring.staleness import MIN_ROWS, why_stale
+from fedslice.federation.latency.data.listing import Tables, files_or_frames, sources_of
 from fedslice.federation.latency.metrics.fetching import Period
 from fedslice.federation.latency.metrics.source_file import SourceFile
 from fedslice.federation.latency.model import LatencyModel
 from fedslice.federation.latency.model.latency_model import require_model
-from fedslice.federation.latency.sources import Tables, files_or_frames, sources_of
 
 _NAMED_SLICES = 3
 

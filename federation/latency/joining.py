@@ -11,12 +11,13 @@ from fedslice.common.periods import as_seconds
 from fedslice.common.progress import Notify, note
 from fedslice.federation.latency.data.columns import Choice, choose
 from fedslice.federation.latency.data.division import divide_file, read_slices
+from fedslice.federation.latency.data.source import Source
 from fedslice.federation.latency.data.survey import Survey, survey
 from fedslice.federation.latency.model.schema import TIME_COLUMN, Schema
 from fedslice.federation.latency.runtime.federation import Federation, HostedSlices
 from fedslice.federation.latency.runtime.hosts import Host, HostLostError, LocalHost
 from fedslice.federation.latency.runtime.manager import Loader, SliceManagers
-from fedslice.federation.latency.sources import Data, Source
+from fedslice.federation.latency.sources import Data
 
 
 @contextmanager

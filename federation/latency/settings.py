@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 from fedslice.common.arguments import as_seed, as_whole_number
 from fedslice.common.errors import UserError
+from fedslice.federation.latency.data.listing import MAX_FEDERATED_SLICES
 from fedslice.federation.latency.model.architecture import NETWORKS, PRIVATE_NETWORK, Architecture
-from fedslice.federation.latency.sources import MAX_FEDERATED_SLICES
 from fedslice.federation.latency.strategies import STRATEGIES, Strategy, SummedGradients
 
 MAX_ROUNDS = 1_000_000

@@ -16,6 +16,7 @@ from fedslice.common.folders import claim_folder
 from fedslice.common.periods import Duration, Moment
 from fedslice.common.progress import Notify, StageProgress
 from fedslice.explain.latency.summaries import summarise
+from fedslice.federation.latency.data.listing import Tables, files_or_frames
 from fedslice.federation.latency.joining import open_federation
 from fedslice.federation.latency.metrics.fetching import Period
 from fedslice.federation.latency.model import LatencyModel, folder
@@ -23,7 +24,7 @@ from fedslice.federation.latency.model.records import Effort
 from fedslice.federation.latency.model.schema import Schema
 from fedslice.federation.latency.runtime.federation import Federation
 from fedslice.federation.latency.settings import Settings
-from fedslice.federation.latency.sources import Data, Split, Tables, files_or_frames
+from fedslice.federation.latency.sources import Data, Split
 from fedslice.federation.latency.stages.checkpoint import CHECKPOINT_FORMAT, Checkpoint
 from fedslice.federation.latency.stages.describing import describe
 from fedslice.federation.latency.strategies import Strategy

@@ -13,10 +13,11 @@ from fedslice.common.periods import Moment
 from fedslice.common.progress import Notify, StageProgress
 from fedslice.explain.latency import words
 from fedslice.federation.latency.data.holdout import LATEST_ROWS
+from fedslice.federation.latency.data.listing import Tables, files_or_frames
 from fedslice.federation.latency.metrics.fetching import Period
 from fedslice.federation.latency.model import LatencyModel, folder
 from fedslice.federation.latency.model.latency_model import require_model
-from fedslice.federation.latency.sources import Data, Tables, files_or_frames
+from fedslice.federation.latency.sources import Data
 from fedslice.federation.latency.stages.checkpoint import CHECKPOINT_FORMAT, Checkpoint
 from fedslice.federation.latency.training import terms_of
 from fedslice.federation.latency.updating import update_all, update_parts, update_settings

@@ -20,7 +20,7 @@ from fedslice.explain.latency.methods.shap_values import Contributions, coalitio
 from fedslice.explain.latency.report.sections import findings_context, section_context
 from fedslice.explain.web.render import asset, render
 from fedslice.federation.latency.model import LatencyModel
-from fedslice.federation.latency.model.latency_model import SlicedRows
+from fedslice.federation.latency.model.rows import SlicedRows
 from fedslice.federation.latency.model.schema import Schema
 
 FORMAT_VERSION = 1

@@ -10,9 +10,11 @@ from fedslice.common.errors import UserError
 from fedslice.common.periods import are_unix_times, duration_text
 from fedslice.common.tables import Table
 from fedslice.federation.latency.data import holdout
+from fedslice.federation.latency.data.listing import check_slice_count
+from fedslice.federation.latency.data.source import Source
 from fedslice.federation.latency.model.rows import Rows
 from fedslice.federation.latency.model.schema import Schema
-from fedslice.federation.latency.sources import Data, Source, check_slice_count
+from fedslice.federation.latency.sources import Data
 from fedslice.federation.latency.tasks import Division, SliceData
 
 _DEFAULT_SLICES = 10  # as in the paper

@@ -1,6 +1,5 @@
 """A trained latency model. Using one needs neither Ray nor the slices' files."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -10,7 +9,7 @@ import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
 from fedslice.common.arguments import as_path
-from fedslice.common.arrays import BoolArray, FloatArray, IntArray
+from fedslice.common.arrays import BoolArray, FloatArray
 from fedslice.common.display import Displayable
 from fedslice.common.errors import UserError
 from fedslice.common.progress import note
@@ -29,6 +28,7 @@ from fedslice.federation.latency.model.records import (
     TrainingRecord,
 )
 from fedslice.federation.latency.model.regressor import Adjustment, Interval, Regressor
+from fedslice.federation.latency.model.rows import SlicedRows
 from fedslice.federation.latency.model.schema import Schema
 from fedslice.federation.latency.model.sizing import SizingModel
 
@@ -36,24 +36,6 @@ from fedslice.federation.latency.model.sizing import SizingModel
 RowsLike: TypeAlias = "TableLike | ArrayLike | SlicedRows"
 
 ALARMING_RISK = 0.5
-
-
-@dataclass(frozen=True)
-class SlicedRows:
-    """Rows as an array, and the slice of each."""
-
-    features: FloatArray
-    names: list[str | None]  # None stands for no slice in particular
-    codes: IntArray  # each row's position in `names`
-
-    def row(self, position: int) -> "SlicedRows":
-        name = self.names[self.codes[position]]
-        return SlicedRows(self.features[[position]], [name], np.zeros(1, int))
-
-    def groups(self) -> Iterator[tuple[str | None, IntArray]]:
-        """Yield each slice with the positions of its rows."""
-        for code, name in enumerate(self.names):
-            yield name, np.flatnonzero(self.codes == code)
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -12,7 +12,7 @@ import yaml
 
 from fedslice import UserError, fetch_latency, monitoring_template, score_latency, train_latency
 from fedslice.common.periods import as_seconds, as_unix_time, duration_text
-from fedslice.federation.latency.sources import Source
+from fedslice.federation.latency.data.source import Source
 
 START = 1_772_409_600  # 2026-03-02
 MINUTES = START + 60 * np.arange(30)

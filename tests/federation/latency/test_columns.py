@@ -9,10 +9,11 @@ import pytest
 from fedslice.common.errors import UserError
 from fedslice.explain.latency.questions import read_row
 from fedslice.federation.latency.data.columns import choose
+from fedslice.federation.latency.data.source import Source
 from fedslice.federation.latency.data.survey import survey
 from fedslice.federation.latency.joining import open_federation
 from fedslice.federation.latency.model.schema import Column, Schema
-from fedslice.federation.latency.sources import Data, Source
+from fedslice.federation.latency.sources import Data
 from fedslice.federation.latency.tasks import Reply
 
 
