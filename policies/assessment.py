@@ -114,7 +114,7 @@ def evaluate_policy(
     force
         Replace an earlier trace or earlier tables.
     progress
-        Follows the episodes, and then starts again for the bound.
+        Follows a rule's tuning, the episodes and the bound, and starts again for each.
 
     Returns
     -------
@@ -134,7 +134,7 @@ def evaluate_policy(
     for path in filter(None, (trace, kpis)):
         refuse_overwrite(path, force=force)
     simulator = Simulator(scenario)
-    ready = open_policy(policy, simulator)
+    ready = open_policy(policy, simulator, progress)
     tests = episodes_for(Purpose.TEST, episodes or default_episodes(scenario), seed)
     with ExitStack() as stack:
         wanted = ((trace_recorder, trace), (kpi_recorder, kpis))

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 from fedslice.common.arguments import as_path
 from fedslice.common.errors import UserError
 from fedslice.common.ownership import checksum
-from fedslice.common.progress import note
+from fedslice.common.progress import Progress, note
 from fedslice.envs.parts import importing_from, is_program
 from fedslice.envs.simulator import Simulator
 from fedslice.policies.baselines.rule import Rule
@@ -54,7 +54,9 @@ class ReadyPolicy:
     tuned: dict[str, float] = field(default_factory=dict)
 
 
-def open_policy(name: PolicySource, simulator: Simulator) -> ReadyPolicy:
+def open_policy(
+    name: PolicySource, simulator: Simulator, progress: Progress | None = None
+) -> ReadyPolicy:
     """Load, or build and tune, a policy so that it can act in this simulator.
 
     Parameters
@@ -66,6 +68,8 @@ def open_policy(name: PolicySource, simulator: Simulator) -> ReadyPolicy:
         may be a checkpoint of one of RLlib's own algorithms, whose pickles are then run.
     simulator
         Where the policy will act.
+    progress
+        Follows the tuning.
 
     Returns
     -------
@@ -80,7 +84,7 @@ def open_policy(name: PolicySource, simulator: Simulator) -> ReadyPolicy:
     if isinstance(name, Policy):
         return ReadyPolicy(name)
     if isinstance(name, type):
-        return tune(_checked(name, name.__name__), simulator)
+        return tune(_checked(name, name.__name__), simulator, progress)
     if isinstance(name, TrainingResult):
         name = name.checkpoint
     if not isinstance(name, str | PathLike):
@@ -95,7 +99,8 @@ def open_policy(name: PolicySource, simulator: Simulator) -> ReadyPolicy:
 
         note(f"Opening {stock} as an RLlib checkpoint, which runs the code in its pickles.")
         return ReadyPolicy(StockPolicy(stock, simulator))
-    ready, fixed = tune(policy_class(str(name)), simulator), parse_method(str(name)).settings
+    ready = tune(policy_class(str(name)), simulator, progress)
+    fixed = parse_method(str(name)).settings
     return ReadyPolicy(ready.policy, {k: v for k, v in ready.tuned.items() if k not in fixed})
 
 
@@ -176,7 +181,7 @@ def _checked(found: object, name: str) -> type[Policy]:
     return found
 
 
-def tune(kind: type[Policy], simulator: Simulator) -> ReadyPolicy:
+def tune(kind: type[Policy], simulator: Simulator, progress: Progress | None = None) -> ReadyPolicy:
     """Build the class with the settings that earn most on validation episodes."""
-    best = best_settings(kind, simulator)
+    best = best_settings(kind, simulator, progress)
     return ReadyPolicy(kind(**best), best)

@@ -4,6 +4,7 @@ import itertools
 from collections.abc import Callable, Mapping, Sequence
 from functools import cache
 
+from fedslice.common.progress import Progress
 from fedslice.envs.randomness import Purpose, episodes_for
 from fedslice.envs.simulator import Simulator
 from fedslice.policies.baselines.rule import Rule
@@ -16,9 +17,11 @@ _TUNING_DEVICES, _MEASURED_TUNING_DEVICES = 400, 1200
 Settings = dict[str, float]
 
 
-def best_settings(kind: type[Policy], simulator: Simulator) -> Settings:
+def best_settings(
+    kind: type[Policy], simulator: Simulator, progress: Progress | None = None
+) -> Settings:
     """Return the constructor's arguments that earn most on validation episodes."""
-    scenario = simulator.scenario
+    scenario, progress = simulator.scenario, progress or (lambda done, total: None)
     devices = _MEASURED_TUNING_DEVICES if scenario.is_measured else _TUNING_DEVICES
     episodes = episodes_for(Purpose.VALIDATION, min(max(devices // scenario.devices, 1), 16))
 
@@ -28,19 +31,29 @@ def best_settings(kind: type[Policy], simulator: Simulator) -> Settings:
 
     # A subclass with a grid of its own may not take the settings that its parent searches.
     if scenario.is_measured and issubclass(kind, Rule) and vars(kind).get("measured_grid"):
-        return climb(reward, kind.measured_grid, kind.starting_points)
+        return climb(reward, kind.measured_grid, kind.starting_points, progress)
     grid = [
         dict(zip(kind.grid, point, strict=True)) for point in itertools.product(*kind.grid.values())
     ]
-    return max(grid, key=reward) if len(grid) > 1 else grid[0]
+    if len(grid) == 1:
+        return grid[0]
+    rewards = []
+    for point in grid:
+        rewards.append(reward(point))
+        progress(len(rewards), len(grid))
+    return grid[rewards.index(max(rewards))]
 
 
 def climb(
     reward: Callable[[Settings], float],
     grid: Mapping[str, Sequence[float]],
     starts: Sequence[Mapping[str, float]],
+    progress: Progress = lambda done, total: None,
 ) -> Settings:
-    """Return a point that no step or two along any one setting improves."""
+    """Return a point that no step or two along any one setting improves.
+
+    `progress` counts the settings searched, and starts again with each pass over them.
+    """
     remembered = cache(lambda *items: reward(dict(items)))
 
     def score(point: Mapping[str, float]) -> float:
@@ -49,7 +62,8 @@ def climb(
     best, before = dict(max(starts, key=score)), None
     while best != before:
         before = best
-        for name, values in grid.items():
+        for searched, (name, values) in enumerate(grid.items()):
+            progress(searched, len(grid))
             lower = [value for value in values if value < best[name]][-2:]
             higher = [value for value in values if value > best[name]][:2]
             best = max([best, *(best | {name: value} for value in lower + higher)], key=score)

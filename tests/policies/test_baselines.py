@@ -75,7 +75,9 @@ def test_tuning_picks_the_best_setting_and_never_sees_a_test_episode():
             return np.full(observation.conditions.present.shape, self.choice)
 
     simulator = Simulator(load_scenario("paper", {"slots": 3}))
-    assert tune(Picky, simulator).tuned == {"choice": 1}
+    shown = []
+    assert tune(Picky, simulator, lambda *counts: shown.append(counts)).tuned == {"choice": 1}
+    assert shown == [(1, 3), (2, 3), (3, 3)]
     tests = simulator.reset(episodes_for(Purpose.TEST, 16)).conditions.position_m
     assert positions.isdisjoint(world.tobytes() for world in tests)
 
@@ -95,6 +97,12 @@ def test_tuning_picks_the_best_setting_and_never_sees_a_test_episode():
 def test_a_name_that_is_no_policy_is_refused(name, message):
     with pytest.raises(UserError, match=message):
         open_policy(name, Simulator(load_scenario("paper")))
+
+
+def test_a_search_on_measurements_shows_progress_from_its_start():
+    simulator, shown = Simulator(load_scenario("streets", {"devices": 10, "slots": 2})), []
+    tuned = open_policy("a3", simulator, lambda *counts: shown.append(counts)).tuned
+    assert shown[: len(tuned)] == [(searched, len(tuned)) for searched in range(len(tuned))]
 
 
 def test_a_floor_keeps_a3_off_weak_stations():

@@ -96,7 +96,7 @@ def evaluate_access(
     force
         Overwrite `trace` and `kpis`.
     progress
-        Called with the slots played and the slots in all.
+        Called with the work done and in all, of tuning, the episodes and the bound in turn.
 
     Returns
     -------
