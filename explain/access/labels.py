@@ -1,6 +1,6 @@
 """How metrics, methods and features appear to readers."""
 
-import zlib
+import itertools
 from collections.abc import Iterable
 
 from fedslice.explain.web import plots
@@ -65,16 +65,15 @@ _COLOURS = {
     "ppo": "#117777",
     "milp": "#8C6D00",
 }
+_SPARE_COLOURS = ["#999933", "#882255", "#44AA99", "#332288"]
 
 
 def method_colours(methods: Iterable[str]) -> dict[str, str]:
-    """A method keeps its usual colour, unless an earlier one has it and another is free."""
-    colours, spare = dict[str, str](), list(_COLOURS.values())[1:]
-    for method in methods:
-        usual = _COLOURS.get(method) or spare[zlib.crc32(method.encode()) % len(spare)]
-        free = (each for each in (usual, *plots.PALETTE) if each not in colours.values())
-        colours[method] = next(free, usual)
-    return colours
+    """Give built-in methods their usual colours, and the others those that are left."""
+    methods = list(methods)
+    left = [colour for name, colour in _COLOURS.items() if name not in methods] + _SPARE_COLOURS
+    spare = itertools.cycle(left)
+    return {method: _COLOURS.get(method) or next(spare) for method in methods}
 
 
 def feature_label(name: str) -> str:

@@ -4,6 +4,8 @@ Each resample draws training seeds and test episodes apart, since both vary and 
 the same episodes (after Agarwal et al., NeurIPS 2021). `by` is the column of the swept key.
 """
 
+from collections.abc import Callable
+
 import numpy as np
 import pandas as pd
 from scipy import stats
@@ -19,6 +21,11 @@ def interquartile_mean(scores: FloatArray) -> FloatArray:
     return np.asarray(stats.trim_mean(scores.reshape(*scores.shape[:-2], -1), 0.25, axis=-1))
 
 
+def mean(scores: FloatArray) -> FloatArray:
+    """Average the scores over the last two axes, seeds and episodes."""
+    return np.asarray(scores.mean(axis=(-2, -1)))
+
+
 def played_in_full(results: pd.DataFrame, by: str = "devices") -> pd.DataFrame:
     """Keep the rows of the methods that played every episode."""
     played = results.groupby(["method", by])["episode"].transform("nunique")
@@ -31,8 +38,14 @@ def played_by_all(results: pd.DataFrame, by: str = "devices") -> pd.DataFrame:
     return results[players == results["method"].nunique()]
 
 
-def summarise(results: pd.DataFrame, metric: str, by: str = "devices") -> pd.DataFrame:
-    """Return each method's interquartile mean, in the columns method, `by`, iqm, low and high.
+def summarise(
+    results: pd.DataFrame,
+    metric: str,
+    by: str = "devices",
+    average: Callable[[FloatArray], FloatArray] = interquartile_mean,
+    name: str = "iqm",
+) -> pd.DataFrame:
+    """Return each method's `average`, in the columns method, `by`, `name`, low and high.
 
     A method that skipped episodes is left out, since episodes differ by more than methods do.
     """
@@ -41,14 +54,8 @@ def summarise(results: pd.DataFrame, metric: str, by: str = "devices") -> pd.Dat
     for key, table in _tables(results, metric, by).items():
         scores, draws = table.to_numpy(), np.random.default_rng(0)
         resampled = _resample(scores, _drawn(scores.shape[1], draws), draws)
-        rows.append(
-            (
-                *key,
-                float(interquartile_mean(scores)),
-                *_interval(interquartile_mean(resampled), scores),
-            )
-        )
-    return pd.DataFrame(rows, columns=["method", by, "iqm", "low", "high"])
+        rows.append((*key, float(average(scores)), *_interval(average(resampled), scores)))
+    return pd.DataFrame(rows, columns=["method", by, name, "low", "high"])
 
 
 def paired_differences(
@@ -87,10 +94,8 @@ def _resample(scores: FloatArray, episodes: IntArray, draws: np.random.Generator
 
 
 def _percent(ours: FloatArray, theirs: FloatArray) -> FloatArray:
-    base = theirs.mean(axis=(-2, -1))
-    return np.asarray(
-        100 * (ours.mean(axis=(-2, -1)) - base) / np.where(base, np.abs(base), np.nan)
-    )
+    base = mean(theirs)
+    return np.asarray(100 * (mean(ours) - base) / np.where(base, np.abs(base), np.nan))
 
 
 def _interval(resampled: FloatArray, scores: FloatArray) -> list[float]:

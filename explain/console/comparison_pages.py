@@ -10,7 +10,7 @@ import pandas as pd
 from fedslice.common.errors import UserError
 from fedslice.explain.access import report
 from fedslice.explain.access.labels import LOWER_IS_BETTER, method_colours
-from fedslice.explain.access.statistics import paired_differences, summarise
+from fedslice.explain.access.statistics import mean, paired_differences, summarise
 from fedslice.explain.console.pages import Context, Fields, Page, Summary, chosen
 from fedslice.explain.latency import words
 from fedslice.explain.web import plots
@@ -86,8 +86,10 @@ def _compare(
     comparison: Comparison, metric: str, label: str, point: float | str, reference: str
 ) -> Context:
     plan, results, curves = comparison.plan, comparison.results, comparison.curves
-    scores, lower_is_better = summarise(results, metric, plan.axis), metric in LOWER_IS_BETTER
-    here = scores[scores[plan.axis] == point].sort_values("iqm", ascending=lower_is_better)
+    # Leads compare means. Interquartile means beside them could give the opposite order.
+    scores = summarise(results, metric, plan.axis, mean, "mean")
+    lower_is_better = metric in LOWER_IS_BETTER
+    here = scores[scores[plan.axis] == point].sort_values("mean", ascending=lower_is_better)
     leads = paired_differences(results[results[plan.axis] == point], metric, reference, plan.axis)
     figures = {f"At {plan.describe(point)}": _scores(plan, here, label)}
     if len(plan.points) > 1:
@@ -111,7 +113,7 @@ def _compare(
 
 
 def _interval(scores: pd.DataFrame) -> plots.Part:
-    above, below = scores["high"] - scores["iqm"], scores["iqm"] - scores["low"]
+    above, below = scores["high"] - scores["mean"], scores["mean"] - scores["low"]
     return {"array": above, "arrayminus": below, "thickness": 1.2, "width": 3}
 
 
@@ -123,7 +125,7 @@ def _metric_axis(label: str) -> plots.Part:
 def _scores(plan: Plan, scores: pd.DataFrame, label: str) -> Figure:
     colours = scores["method"].map(method_colours(plan.methods))
     errors = _interval(scores) | {"color": plots.GREY, "thickness": 2}
-    trace = plots.bars(scores["iqm"], colours, error_x=errors, hoverinfo="x", width=0.6)
+    trace = plots.bars(scores["mean"], colours, error_x=errors, hoverinfo="x", width=0.6)
     y = plots.named_rows([plots.wrapped(method) for method in scores["method"]])
     return plots.figure([trace], _metric_axis(label), y, max(340, 70 + 30 * len(scores)))
 
@@ -142,7 +144,7 @@ def _by_point(plan: Plan, scores: pd.DataFrame, label: str) -> Figure:
     scores, traces = scores.assign(place=scores[plan.axis].map(places)).sort_values("place"), []
     for method in (each for each in plan.methods if each in scores["method"].to_numpy()):
         rows = scores[scores["method"] == method]
-        trace = _method_line(plan, method, rows["place"], rows["iqm"]) | {
+        trace = _method_line(plan, method, rows["place"], rows["mean"]) | {
             "error_y": _interval(rows)
         }
         traces.append(trace | ({"mode": "markers"} if are_texts else {}))

@@ -2,8 +2,9 @@
 
 import json
 from collections.abc import Mapping
+from math import isclose
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -28,6 +29,12 @@ from fedslice.scripts.cli.terminal import (
     progress_bar,
     results,
 )
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+#: A heading and a format for each figure.
+Columns = Mapping[str, tuple[str, str]]
 
 
 def compare(
@@ -108,35 +115,64 @@ def compare(
         views[", on the episodes that milp played"] = played_by_all(found, plan.axis)
     for note, view in views.items():
         for point in plan.points:
-            rows = view[view[plan.axis] == point].groupby("method", sort=False)
-            means = rows.mean(numeric_only=True).dropna(axis=1)
-            if "protocol" in view:
-                means["protocol"] = rows["protocol"].first().fillna("-")
-            print_methods(f"{scenario}, {plan.describe(point)}{note}", means.to_dict("index"))
+            _print_point(
+                f"{scenario}, {plan.describe(point)}{note}", view[view[plan.axis] == point]
+            )
     results.print(f"report: {out / REPORT_FILE}")
 
 
-def print_methods(title: str, means: Mapping[Any, Mapping[Any, float]]) -> None:
+def _print_point(title: str, found: "pd.DataFrame") -> None:
+    """Print each method's means, and then the first one's lead beside what each costs."""
+    from fedslice.explain.access.report import lead_cell
+    from fedslice.explain.access.statistics import paired_differences
+
+    rows, first = found.groupby("method", sort=False), found["method"].iloc[0]
+    means = rows.mean(numeric_only=True).dropna(axis=1)
+    if "protocol" in found:
+        means["protocol"] = rows["protocol"].first().fillna("-")
+    print_methods(title, means.to_dict("index"))
+
+    if (failures := means.filter(like="_failures").sum(axis=1)).any():
+        means["failures"] = failures
+    costs = means.assign(kb=means["bytes_sent"] / 1000).to_dict("index")
+    for method, _, *lead in paired_differences(found, "reward", first).itertuples(index=False):
+        percent, low, high, _ = lead_cell(*lead)
+        costs[method]["lead"] = f"{percent} ({low} to {high})" if low else percent
     columns = {
-        "efficiency": ("efficiency", ",.1f"),
+        "lead": (f"lead of {first} in reward, %", ""),
+        "handovers_per_km": ("handovers a km", ".1f"),
+        "failures": ("failures a slot", ".2f"),
+        "kb": ("kB a slot", ",.1f"),
+    }
+    _print_figures("", costs, columns)
+
+
+def print_methods(title: str, means: Mapping[Any, Mapping[Any, float]]) -> None:
+    """Print a row for each method, with the reward where the objective is not just efficiency."""
+    is_efficiency = all(isclose(each["reward"], each["efficiency"]) for each in means.values())
+    score = "efficiency" if is_efficiency else "reward"
+    columns = {
+        score: (score, ",.1f"),
         "bound_share": ("of the bound", ".1%"),
         "throughput_mbps": ("Mbit/s", ",.0f"),
         "served_share": ("served", ".1%"),
         "handoff_cost": ("handoff cost", ",.1f"),
+        "protocol": ("protocol", ""),
     }
-    if any("protocol" in figures for figures in means.values()):
-        columns["protocol"] = ("protocol", "")
+    _print_figures(title, means, columns)
+
+
+def _print_figures(title: str, methods: Mapping[Any, Mapping[Any, Any]], columns: Columns) -> None:
+    """Print the columns that any of the methods has."""
+    keys = [key for key in columns if any(key in figures for figures in methods.values())]
     rows = [
         (
             method,
-            *(
-                f"{figures[key]:{style}}" if key in figures else "-"
-                for key, (_, style) in columns.items()
-            ),
+            *(format(figures[key], columns[key][1]) if key in figures else "-" for key in keys),
         )
-        for method, figures in means.items()
+        for method, figures in methods.items()
     ]
-    print_table(title, ("method", *(label for label, _ in columns.values())), rows)
+    print_table(title, ("method", *(columns[key][0] for key in keys)), rows)
 
 
 def tune(

@@ -17,7 +17,6 @@ from fedslice.envs.randomness import Purpose, episodes_for
 from fedslice.envs.simulator import Simulator
 from fedslice.explain.access.decision import explain_decision
 from fedslice.explain.access.report import lead_cell
-from fedslice.explain.access.statistics import summarise
 from fedslice.explain.console import playback
 from fedslice.explain.console.app import create_app
 from fedslice.explain.latency import words
@@ -205,10 +204,10 @@ def test_the_best_method_comes_first_at_any_point_of_a_swept_key(console, visit,
     page.locator("select[name=at]").select_option(label=f"{SWEPT} = 25")
     for metric, best_is_lowest in (("throughput_mbps", False), ("bytes_sent", True)):
         page.get_by_label("metric").select_option(metric)
-        scores = summarise(table, metric, SWEPT).query(f"`{SWEPT}` == 25")
-        scores = scores.sort_values("iqm", ascending=best_is_lowest)
-        expect(page.locator("#scores tbody th")).to_have_text([*scores["method"], "milp"])
-        expected = [*(words.number(score, 4) for score in scores["iqm"]), "played 1 of 3"]
+        rows = table.query(f"`{SWEPT}` == 25 and method != 'milp'")
+        scores = rows.groupby("method")[metric].mean().sort_values(ascending=best_is_lowest)
+        expect(page.locator("#scores tbody th")).to_have_text([*scores.index, "milp"])
+        expected = [*(words.number(score, 4) for score in scores), "played 1 of 3"]
         expect(page.locator("#scores td:nth-child(2)")).to_contain_text(expected)
         assert "nan" not in page.inner_text("#scores")
     page.get_by_label("metric").select_option("efficiency")
