@@ -21,16 +21,16 @@ def largest_effect(findings, feature, low, high):
     return np.ptp(by_load[(low <= loads) & (loads < high)], axis=1).max().round()
 
 
-def lime_with_quartiles(model, rows):
+def lime_with_quartiles(model, rows, count):
     """The weight of the top quartile of the load, and the median R2, under lime's defaults."""
     lime = LimeTabularExplainer(rows, mode="regression", random_state=0)
-    sample = np.random.default_rng(0).permutation(rows)[:200]
+    sample = np.random.default_rng(0).permutation(rows)[:count]
     fits = [lime.explain_instance(row, model.predict) for row in sample]
     weights = np.array([dict(fit.local_exp[1])[4] for fit in fits])
     return weights[sample[:, 4] > 240].mean(), np.median([fit.score for fit in fits])
 
 
-def figures(table, **options):
+def figures(table, lime_rows=200, **options):
     model = fedslice.train_latency(table, preset="amf", slices=10, **options)
     found = fedslice.Explainer(model).findings
     unfiltered = found.unfiltered_rules.terms
@@ -39,7 +39,7 @@ def figures(table, **options):
     linear = {t.conditions[0].feature: t.coefficient for t in unfiltered if t.type == "linear"}
     loads, means = np.array([found.curves["n"].values, found.curves["n"].predictions])
     line = linregress(loads[loads > 200], means[loads > 200])
-    lime_weight, lime_r2 = lime_with_quartiles(model, model.read(table).features)
+    lime_weight, lime_r2 = lime_with_quartiles(model, model.read(table).features, lime_rows)
     return {
         "test MAE": model.errors.mae,
         "2: terms at 0": f"{sum(t.coefficient == 0 for t in unfiltered)} of {len(unfiltered)}",
