@@ -92,9 +92,9 @@ class Party:
         if sum_number <= self._last_sum:
             raise ValueError(f"{self.name} has already masked sum {self._last_sum}")
         self._last_sum = sum_number
-        masked, zeros = words.copy(), bytes(words.nbytes)
+        masked, mask, zeros = words.copy(), np.empty_like(words, order="C"), bytes(words.nbytes)
         for other, stream in self._streams.items():
             stream.reset_nonce(sum_number.to_bytes(8) + bytes(8))
-            mask = np.frombuffer(stream.update(zeros), np.uint64).reshape(words.shape)
+            stream.update_into(zeros, mask.reshape(-1).view(np.uint8).data)
             (np.add if self.name < other else np.subtract)(masked, mask, out=masked)
         return masked

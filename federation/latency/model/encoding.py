@@ -50,7 +50,8 @@ class InputEncoding:
 
     def __call__(self, features: FloatArray) -> FloatArray:
         # Double precision until the origin is gone: a UTM northing has more digits than a float32.
-        inputs = features[:, self.feature] - self.origin
+        inputs = np.asarray(features, float)[:, self.feature]
+        inputs -= self.origin
         inputs *= self.slope
         np.maximum(inputs, self.floor, out=inputs)
         np.minimum(inputs, self.ceiling, out=inputs)

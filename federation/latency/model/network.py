@@ -12,6 +12,8 @@ import numpy as np
 
 from fedslice.common.arrays import FloatArray, IntArray
 
+Layers = list[tuple[FloatArray, FloatArray]]  # each layer's matrix and bias
+
 
 @dataclass(frozen=True)
 class QuantileNetwork:
@@ -30,7 +32,7 @@ class QuantileNetwork:
     def _shapes(self) -> list[tuple[int, int]]:
         return list(itertools.pairwise((self.inputs, *self.hidden, len(self.quantiles))))
 
-    @property
+    @cached_property
     def size(self) -> int:
         return sum((inputs + 1) * outputs for inputs, outputs in self._shapes)
 
@@ -42,7 +44,7 @@ class QuantileNetwork:
             start += views[-1].size
         return views
 
-    def layers(self, weights: FloatArray) -> list[tuple[FloatArray, FloatArray]]:
+    def layers(self, weights: FloatArray) -> Layers:
         """Return each layer's matrix and bias, as views of the flat vector."""
         return [(block[:-1], block[-1]) for block in self.blocks(weights)]
 
@@ -76,44 +78,43 @@ class QuantileNetwork:
         is_blocked[self.bias_positions] = False
         return np.where(is_blocked, 0, gradient)
 
-    def forward(self, weights: FloatArray, inputs: FloatArray) -> list[FloatArray]:
-        """Every layer's output. The last has shape (rows, quantiles) and is not yet sorted."""
-        return self.forward_from(weights, inputs @ self.layers(weights)[0][0])
+    def forward(self, layers: Layers, inputs: FloatArray) -> list[FloatArray]:
+        """Return every layer's output. The last has shape (rows, quantiles), not yet sorted."""
+        return self.forward_from(layers, inputs @ layers[0][0])
 
-    def forward_from(self, weights: FloatArray, product: FloatArray) -> list[FloatArray]:
-        """Run `forward` from the inputs times the first matrix, a product that it overwrites."""
-        (_, first_bias), *later = self.layers(weights)
-        product += first_bias
+    def forward_from(self, layers: Layers, product: FloatArray) -> list[FloatArray]:
+        """Return the same from the inputs times the first matrix, which it overwrites."""
+        product += layers[0][1]
         outputs = [product]
-        for matrix, bias in later:
+        for matrix, bias in layers[1:]:
             product = self._activate(product) @ matrix
             product += bias
             outputs.append(product)
         return outputs
 
     def slopes(
-        self, weights: FloatArray, outputs: list[FloatArray], last_slope: FloatArray
+        self, layers: Layers, outputs: list[FloatArray], last_slope: FloatArray
     ) -> list[FloatArray]:
         """Return a loss's slope with respect to every layer's output, given that of the last."""
         slopes = [last_slope]
-        for (matrix, _), fed in zip(self.layers(weights)[:0:-1], outputs[-2::-1], strict=True):
-            slope = slopes[0] @ matrix.T
+        for (matrix, _), fed in zip(layers[:0:-1], outputs[-2::-1], strict=True):
+            slope = slopes[0].dot(matrix.T)  # `@` is slow on a single column
             slope *= fed != 0
             slopes.insert(0, slope)
         return slopes
 
     def gradient(self, fed: list[FloatArray], slopes: list[FloatArray]) -> FloatArray:
         """Return the gradient summed over rows, from what each layer was fed and its slope."""
-        gradient = np.empty(self.size, np.float32)
-        for (matrix, bias), inputs, slope in zip(self.layers(gradient), fed, slopes, strict=True):
-            np.matmul(inputs.T, slope, out=matrix)
-            slope.sum(axis=0, out=bias)
-        return gradient
+        ones, parts = np.ones(len(slopes[0]), np.float32), []
+        for inputs, slope in zip(fed, slopes, strict=True):
+            parts += [inputs.T.dot(slope), ones.dot(slope)]
+        return np.concatenate(parts, axis=None, dtype=np.float32)
 
     def _activate(self, values: FloatArray) -> FloatArray:
         # numpy's clip is vectorised for scalar bounds, and its maximum is not.
-        convex = values.shape[1] // 2 if self.monotone else values.shape[1]
-        values[:, :convex].clip(0, np.inf, out=values[:, :convex])
-        if self.monotone:
-            values[:, convex:].clip(-np.inf, 0, out=values[:, convex:])
+        if not self.monotone:
+            return values.clip(0, np.inf, out=values)
+        convex, concave = np.s_[:, : values.shape[1] // 2], np.s_[:, values.shape[1] // 2 :]
+        values[convex].clip(0, np.inf, out=values[convex])
+        values[concave].clip(-np.inf, 0, out=values[concave])
         return values

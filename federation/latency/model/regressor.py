@@ -8,7 +8,7 @@ import numpy as np
 from fedslice.common.arrays import FloatArray
 from fedslice.federation.latency.model.archive import StoredArray
 from fedslice.federation.latency.model.encoding import InputEncoding, TargetScale
-from fedslice.federation.latency.model.network import QuantileNetwork
+from fedslice.federation.latency.model.network import Layers, QuantileNetwork
 from fedslice.federation.latency.model.rows import Rows
 
 _NOTABLE_LEVEL = 1.1
@@ -67,10 +67,10 @@ class Regressor:
 
     def scaled_quantiles(self, features: FloatArray) -> FloatArray:
         """Shape (rows, quantiles), ascending along each row, on the network's own scale."""
-        outputs = np.empty((len(features), len(self.network.quantiles)))
+        outputs, layers = np.empty((len(features), len(self.network.quantiles))), self._layers
         for start in range(0, len(features), _CHUNK_ROWS):
             chunk = slice(start, start + _CHUNK_ROWS)
-            outputs[chunk] = self.network.forward(self.weights, self.encoding(features[chunk]))[-1]
+            outputs[chunk] = self.network.forward(layers, self.encoding(features[chunk]))[-1]
         return np.sort(outputs, axis=1) + self._anchors(features)
 
     def predict(self, features: FloatArray) -> FloatArray:
@@ -90,7 +90,7 @@ class Regressor:
         `head(embed(x).sum(axis=1))` is `predict(x)`, so an explainer that mixes the features of
         many rows encodes each only once.
         """
-        inputs, matrix = self.encoding(features), self.network.layers(self.weights)[0][0]
+        inputs, matrix = self.encoding(features), self._layers[0][0]
         owned = [self.encoding.feature == feature for feature in range(features.shape[1])]
         shares = np.stack([inputs[:, own] @ matrix[own] for own in owned], axis=1)
         if self.anchor is None:
@@ -102,7 +102,7 @@ class Regressor:
     def head(self, embedded: FloatArray) -> FloatArray:
         """Return the median from summed embeddings of shape (rows, width), which it overwrites."""
         product = embedded if self.anchor is None else embedded[:, :-1]
-        medians = _middle(self.network.forward_from(self.weights, product)[-1])
+        medians = _middle(self.network.forward_from(self._layers, product)[-1])
         return self.scale.decode_capped(
             medians if self.anchor is None else medians + embedded[:, -1]
         )
@@ -110,6 +110,10 @@ class Regressor:
     def gradient(self, batch: Rows) -> FloatArray:
         """Return the gradient of the batch's mean pinball loss, with rows weighted by emphasis."""
         return self.network.gradient(*self._backpropagate(batch)) / len(batch)
+
+    def bias_gradient(self, batch: Rows) -> FloatArray:
+        """Return the entries of `gradient` that belong to the biases, at half the cost."""
+        return np.asarray(np.hstack(self._backpropagate(batch)[1]).mean(axis=0))
 
     def clipped_gradient(self, batch: Rows, max_norm: float) -> FloatArray:
         """Return the sum of the rows' gradients, each first shortened to at most `max_norm`.
@@ -131,20 +135,24 @@ class Regressor:
         losses: FloatArray = (errors * (np.array(self.network.quantiles) - (errors < 0))).sum(1)
         return losses
 
+    @property
+    def _layers(self) -> Layers:
+        return self.network.layers(self.weights)
+
     def _backpropagate(self, batch: Rows) -> tuple[list[FloatArray], list[FloatArray]]:
         """Return what each layer is fed, and the slope of each row's loss at its output."""
-        inputs = self.encoding(batch.features)
+        inputs, layers = self.encoding(batch.features), self._layers
         if self.anchor is not None:
             inputs *= self._dropout(batch)
-        outputs = self.network.forward(self.weights, inputs)
+        outputs = self.network.forward(layers, inputs)
         estimates = outputs[-1] + self._anchors(batch.features)
-        # Each output is trained as the quantile that it stands for once they are sorted.
-        levels = np.take(self.network.quantiles, estimates.argsort(axis=1).argsort(axis=1))
-        above = estimates > self.scale.encode(batch.target)[:, None]
-        slope = above - levels
+        levels = np.array(self.network.quantiles)
+        if len(levels) > 1:  # each output is trained as the quantile that it is once sorted
+            levels = levels[estimates.argsort(axis=1).argsort(axis=1)]
+        slope = (estimates > self.scale.encode(batch.target)[:, None]) - levels
         if self.anchor is None:
             slope *= self.scale.emphasis(_middle(estimates))[:, None]
-        slopes = self.network.slopes(self.weights, outputs, slope.astype(np.float32))
+        slopes = self.network.slopes(layers, outputs, slope.astype(np.float32))
         return [inputs, *outputs[:-1]], slopes
 
     def _anchors(self, features: FloatArray) -> FloatArray | float:
@@ -170,5 +178,6 @@ def _middle(outputs: FloatArray) -> FloatArray:
     if outputs.shape[1] == 1:
         return outputs[:, 0]
     first, second, third = outputs.T
-    middle: FloatArray = np.clip(third, np.minimum(first, second), np.maximum(first, second))
+    low, high = np.minimum(first, second), np.maximum(first, second)
+    middle: FloatArray = np.maximum(low, np.minimum(high, third))
     return middle

@@ -6,6 +6,7 @@ help, since they know nothing of the rows that the slice has not seen.
 """
 
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -54,6 +55,6 @@ def _fit_biases(regressor: Regressor, data: SliceData) -> tuple[float, ...]:
         batch = data.training.take(random.integers(len(data.training), size=_BATCH_ROWS))
         weights = regressor.weights.copy()
         weights[positions] += state.weights
-        gradient = regressor.with_weights(weights).gradient(batch)[positions]
+        gradient = replace(regressor, weights=weights).bias_gradient(batch)
         state = state.step(gradient, scheduled_rate(_LEARNING_RATE, step, _STEPS))
     return tuple(state.weights.astype(float).round(4).tolist())

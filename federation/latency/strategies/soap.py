@@ -4,9 +4,11 @@ Neighbouring ramps of a feature have nearly the same gradient, which slows Adam 
 that at the orchestrator, so it needs an eighth of the rounds and nothing more from the slices.
 """
 
+import math
 from dataclasses import replace
 
 import numpy as np
+from scipy.linalg import eigh  # numpy's works in double precision, and takes twice as long
 
 from fedslice.common.arrays import FloatArray
 from fedslice.federation.latency.model.network import QuantileNetwork
@@ -26,20 +28,20 @@ def soap_step(
     it, the rarest directions move as fast as any, and fit the noise.
     """
     gradient, steps = gradient.astype(np.float32), state.steps + 1
-    # The tiny terms keep a dead unit's moments from decaying into slow subnormal numbers.
-    mean = _BETA_1 * state.mean + (1 - _BETA_1) * gradient + 1e-20
-    square, direction = state.square.copy(), np.empty_like(gradient)
+    mean, square, direction = _BETA_1 * state.mean, _BETA_2 * state.square, np.empty_like(gradient)
     flat: list[FloatArray] = [gradient, mean, square, direction]
     layers = zip(*map(network.blocks, flat), strict=True)
     preconditioners = []
     for index, (own_gradient, own_mean, own_square, own_direction) in enumerate(layers):
         old = state.preconditioners[index] if state.preconditioners else _identity(own_gradient)
         left, right = old.left_basis, old.right_basis
-        own_square *= _BETA_2
-        own_square += (1 - _BETA_2) * np.square(left.T @ own_gradient @ right) + 1e-30
-        scale = np.sqrt(own_square / (1 - _BETA_2**steps)) + 1e-8
-        scale += damping * np.sqrt(np.square(scale).mean())
-        own_direction[:] = left @ (left.T @ own_mean @ right / scale) @ right.T
+        rotated = left.T @ own_gradient @ right
+        # The tiny terms keep a dead unit's moments from decaying into slow subnormal numbers.
+        own_mean += (1 - _BETA_1) * rotated + 1e-20
+        own_square += (1 - _BETA_2) * np.square(rotated) + 1e-30
+        variance = own_square / (1 - _BETA_2**steps)
+        scale = np.sqrt(variance) + (damping * math.sqrt(variance.sum() / variance.size) + 1e-8)
+        np.matmul(left @ (own_mean / scale), right.T, out=own_direction)
 
         new = replace(
             old,
@@ -48,8 +50,9 @@ def soap_step(
         )
         if steps % _RENEW_EVERY == 0 or steps in (1, 4, 10):
             new = replace(new, left_basis=_basis(new.left), right_basis=_basis(new.right))
-            # The second moments move to the new bases as variances do.
+            # The moments are kept in the bases, and move to the new ones as means and variances do.
             to_left, to_right = new.left_basis.T @ left, right.T @ new.right_basis
+            own_mean[:] = to_left @ own_mean @ to_right
             own_square[:] = np.square(to_left) @ own_square @ np.square(to_right)
         preconditioners.append(new)
     weights = (1 - rate * _WEIGHT_DECAY) * state.weights - rate / (1 - _BETA_1**steps) * direction
@@ -62,4 +65,4 @@ def _identity(gradient: FloatArray) -> Preconditioner:
 
 
 def _basis(moments: FloatArray) -> FloatArray:
-    return np.ascontiguousarray(np.linalg.eigh(moments).eigenvectors)
+    return np.ascontiguousarray(eigh(moments, driver="evd", check_finite=False)[1])

@@ -37,6 +37,8 @@ def test_the_gradient_equals_torchs(monotone, quantiles):
     (root_of_prediction * pinball).mean().backward()
 
     np.testing.assert_allclose(regressor.gradient(batch), weights.grad, atol=1e-5)
+    of_biases = weights.grad.numpy()[network.bias_positions]
+    np.testing.assert_allclose(regressor.bias_gradient(batch), of_biases, atol=1e-5)
 
 
 def test_adam_equals_torchs():
