@@ -48,6 +48,7 @@ def local_fit(predict: Predict, row: FloatArray, ranges: FeatureRanges, seed: in
     Each call draws afresh from `seed`, so the answer does not depend on earlier calls.
     """
     from lime.lime_base import LimeBase  # brings scikit-learn, which takes a second
+    from sklearn import config_context
 
     random = np.random.default_rng(seed)
     noise = random.standard_normal((NEIGHBOURS, len(row)))
@@ -64,8 +65,9 @@ def local_fit(predict: Predict, row: FloatArray, ranges: FeatureRanges, seed: in
     modelled = predict(neighbours)
 
     lime = LimeBase(lambda distances: np.exp(-(distances**2) / (2 * len(row))), random_state=seed)
-    intercept, weights, r2, _ = lime.explain_instance_with_data(
-        steps, modelled[:, None], np.linalg.norm(steps, axis=1), 0, len(row), "none"
-    )
+    with config_context(skip_parameter_validation=True):  # of lime's own, fixed parameters
+        intercept, weights, r2, _ = lime.explain_instance_with_data(
+            steps, modelled[:, None], np.linalg.norm(steps, axis=1), 0, len(row), "none"
+        )
     slopes = np.array([weight for _, weight in sorted(weights)])
     return LocalFit(slopes / step_sizes, float(r2), modelled, intercept + steps @ slopes)

@@ -1,12 +1,15 @@
 """SHAP: each feature's share of the gap between a prediction and the mean prediction."""
 
-from collections.abc import Sequence
+import os
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
-from fedslice.common.arrays import BoolArray, FloatArray
+from fedslice.common.arrays import BoolArray, FloatArray, IntArray
 from fedslice.common.progress import Progress
 from fedslice.common.shapley import coalitions, shapley_values
 from fedslice.explain.latency.methods.marginal import Embedded, Separable, marginal_means
@@ -17,7 +20,8 @@ if TYPE_CHECKING:
 MAX_EXACT_FEATURES = 8
 SAMPLED_COALITIONS = 2**MAX_EXACT_FEATURES
 BACKGROUND_ROWS = 100
-BLOCK_ROWS = 4096  # bounds the memory that embedded rows take
+BLOCK_ROWS = 2048  # bounds the memory that embedded rows take
+_THREADS = min(os.cpu_count() or 1, 8)
 _FEW_ROWS = 3  # for which finding the distinct mixes takes longer than evaluating them all
 
 
@@ -63,15 +67,29 @@ def contributions(
         raise ValueError("the background has empty cells, which would spoil every value")
     values = np.full(rows.shape, np.nan)
     complete = np.flatnonzero(np.isfinite(rows).all(axis=1))
-    for start in range(0, len(complete), BLOCK_ROWS):
-        block = complete[start : start + BLOCK_ROWS]
+    blocks = [complete[start : start + BLOCK_ROWS] for start in range(0, len(complete), BLOCK_ROWS)]
+
+    def explained(block: IntArray) -> FloatArray:
         if rows.shape[1] <= MAX_EXACT_FEATURES:
-            values[block] = _enumerated(model, rows[block], background)
-        else:
-            values[block] = _sampled(model, rows[block], background, seed)
+            return _enumerated(model, rows[block], background)
+        return _sampled(model, rows[block], background, seed)
+
+    for number, found in enumerate(_on_every_core(explained, blocks)):
+        values[blocks[number]] = found
         if progress:
-            progress(start + len(block), len(complete))
+            progress(number * BLOCK_ROWS + len(found), len(complete))
     return Contributions(rows, float(_predict(model, background).mean(dtype=float)), values)
+
+
+def _on_every_core(
+    work: Callable[[IntArray], FloatArray], blocks: Sequence[IntArray]
+) -> Iterator[FloatArray]:
+    """Yield each block's result. A thread for each does better than BLAS's on small matrices."""
+    if len(blocks) < 2:
+        yield from map(work, blocks)
+        return
+    with threadpool_limits(1, user_api="blas"), ThreadPoolExecutor(_THREADS) as pool:
+        yield from pool.map(work, blocks)
 
 
 def _enumerated(model: Separable, rows: FloatArray, background: FloatArray) -> FloatArray:

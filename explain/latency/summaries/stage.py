@@ -1,6 +1,7 @@
 """The rounds of the summary stage, in order."""
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from fedslice.common.arrays import FloatArray
 from fedslice.common.progress import Progress
@@ -33,7 +34,9 @@ def summarise(
     if model.training.epsilon is not None:
         rows = _drawn_in_range(shared, _DRAWN_ROWS, 10 * _DRAWN_ROWS)
         federation = Federation.in_process([SliceData("drawn", Rows(rows, shared.predict(rows)))])
-    return _findings(shared, federation, progress or (lambda done, total: None)).attached_to(model)
+    with threadpool_limits(1, user_api="blas"):  # more would only spin, on the slices' cores
+        findings = _findings(shared, federation, progress or (lambda done, total: None))
+    return findings.attached_to(model)
 
 
 def _findings(model: LatencyModel, federation: Federation, advance: Progress) -> Findings:

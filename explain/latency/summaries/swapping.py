@@ -17,10 +17,11 @@ MIN_GROUP_ROWS = 16
 def swapped(rows: FloatArray, random: np.random.Generator) -> FloatArray:
     """Return as many rows, with each column's values moved about within groups of similar rows."""
     mixed, ranks = np.empty_like(rows), rows.argsort(axis=0).argsort(axis=0)
+    columns = np.arange(rows.shape[1])
     for group in _similar_groups(rows, ranks, np.arange(len(rows))):
         order = random.permutation(group)
-        for column, shift in enumerate(np.resize(random.permutation(len(group)), rows.shape[1])):
-            mixed[order, column] = rows[np.roll(order, shift), column]
+        shifts = np.resize(random.permutation(len(group)), len(columns))
+        mixed[order] = rows[order[np.arange(len(group))[:, None] - shifts], columns]
     return random.permutation(mixed)
 
 

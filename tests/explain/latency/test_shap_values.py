@@ -6,7 +6,7 @@ import pytest
 import shap
 
 from fedslice.explain.latency.methods.marginal import BlackBox
-from fedslice.explain.latency.methods.shap_values import contributions
+from fedslice.explain.latency.methods.shap_values import BLOCK_ROWS, contributions
 
 
 @pytest.mark.parametrize("count", [1, 3, None])
@@ -73,3 +73,13 @@ def test_the_result_is_a_shap_explanation(synthetic):
     assert isinstance(explanation, shap.Explanation)
     np.testing.assert_array_equal(explanation[:, "n"].values, found.values[:, -1])
     assert explanation[0].base_values == found.base
+
+
+def test_rows_in_many_blocks_keep_their_order():
+    rows, slopes = np.random.default_rng(0).random((2 * BLOCK_ROWS + 7, 2)), np.array([2.0, -3.0])
+    done = []
+    found = contributions(
+        BlackBox(lambda x: x @ slopes), rows, rows[:4], progress=lambda now, _: done.append(now)
+    )
+    np.testing.assert_allclose(found.values, (rows - rows[:4].mean(axis=0)) * slopes, atol=1e-9)
+    assert done == [BLOCK_ROWS, 2 * BLOCK_ROWS, len(rows)]
