@@ -1,6 +1,7 @@
 """JSON endpoints to predict, explain and advise."""
 
 from dataclasses import asdict
+from functools import cache, partial
 from typing import Annotated, Any, TypeVar
 
 import numpy as np
@@ -12,7 +13,7 @@ from fedslice.common.tables import match_column
 from fedslice.explain.console.folders import LATENCY_MODEL, Library, find_entry
 from fedslice.explain.latency.advice import advise
 from fedslice.explain.latency.explainer import Explainer
-from fedslice.explain.latency.questions import read_row
+from fedslice.explain.latency.questions import read_rows
 from fedslice.explain.latency.report.writing import global_explanations, shap_json, with_nulls
 from fedslice.federation.latency.model.rows import SlicedRows
 
@@ -128,19 +129,17 @@ def endpoints(library: Library) -> Blueprint:
 
 def _rows(rows: list[Values], slice_name: str | None, explainer: Explainer) -> SlicedRows:
     """Read a request's rows. Each may name its own slice, under the model's slice column."""
-    model, features, names = explainer.model, [], []
+    model, names = explainer.model, []
     if slice_name is not None:
         model.part_of(slice_name)
-    for position, values in enumerate(rows):
-        key = match_column(model.schema.slice_column or "", list(values))
+    slice_key = cache(partial(match_column, model.schema.slice_column or ""))
+    for values in rows:
+        key = slice_key(tuple(values))
         own = str(values.pop(key)) if key else model.default_slice
         names.append(slice_name or own)
-        try:
-            features.append(read_row(values, model.schema))
-        except UserError as error:
-            raise UserError(f"rows.{position}: {error}") from None
-    distinct = list(dict.fromkeys(names))
-    return SlicedRows(np.array(features), distinct, np.array([distinct.index(n) for n in names]))
+    code_of = {name: code for code, name in enumerate(dict.fromkeys(names))}
+    codes = np.array([code_of[name] for name in names])
+    return SlicedRows(read_rows(rows, model.schema), list(code_of), codes)
 
 
 def _about(explainer: Explainer) -> dict[str, Any]:

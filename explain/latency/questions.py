@@ -1,6 +1,7 @@
 """Reading the values in a question, whether typed in an option, a form or a JSON request."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from functools import cache
 
 import numpy as np
 
@@ -16,17 +17,29 @@ def read_values(
     pairs: Iterable[tuple[str, float | str]], schema: Schema, names: Sequence[str]
 ) -> dict[str, float]:
     """Numbers under the model's own spelling of each name, which must be among `names`."""
-    found: dict[str, float] = {}
-    for key, value in pairs:
+    pairs = list(pairs)
+    columns = _columns_named([key for key, _ in pairs], schema, names)
+    return {
+        column.name: _read(column, key, value)
+        for column, (key, value) in zip(columns, pairs, strict=True)
+    }
+
+
+def _columns_named(keys: Iterable[str], schema: Schema, names: Sequence[str]) -> list[Column]:
+    found: dict[str, Column] = {}
+    for key in keys:
         name = _known(key, names)
         if name in found:
             raise UserError(f"{name} is given twice")
-        column = words.feature(schema, name)
-        # A name such as `delay (s)` gives its unit to a plain number, as it does in a table.
-        if split_unit(str(key))[1] and key != name and not column.categories:
-            value = float(column.read(as_table({key: value}, "the question"))[0])
-        found[name] = column.parse(value)
-    return found
+        found[name] = words.feature(schema, name)
+    return list(found.values())
+
+
+def _read(column: Column, key: str, value: float | str) -> float:
+    # A name such as `delay (s)` gives its unit to a plain number, as it does in a table.
+    if key != column.name and not column.categories and split_unit(str(key))[1]:
+        value = float(column.read(as_table({key: value}, "the question"))[0])
+    return column.parse(value)
 
 
 def read_prices(prices: Mapping[str, float | str], names: Sequence[str]) -> dict[str, float]:
@@ -44,8 +57,20 @@ def _known(key: str, names: Sequence[str]) -> str:
     return name
 
 
-def read_row(values: Mapping[str, float | str], schema: Schema) -> FloatArray:
-    found = read_values(values.items(), schema, schema.feature_names)
-    if missing := [name for name in schema.feature_names if name not in found]:
-        raise UserError(f"no value for {words.listed(missing)}")
-    return np.array([found[name] for name in schema.feature_names])
+def read_rows(rows: Iterable[Mapping[str, float | str]], schema: Schema) -> FloatArray:
+    """Return rows that each give every feature, as an array of shape (rows, features)."""
+
+    @cache  # matching names takes far longer than reading values
+    def in_order(keys: tuple[str, ...]) -> list[tuple[Column, str]]:
+        key_of = dict(zip(_columns_named(keys, schema, schema.feature_names), keys, strict=True))
+        if missing := [column.name for column in schema.features if column not in key_of]:
+            raise UserError(f"no value for {words.listed(missing)}")
+        return [(column, key_of[column]) for column in schema.features]
+
+    found = []
+    for position, row in enumerate(rows):
+        try:
+            found.append([_read(column, key, row[key]) for column, key in in_order(tuple(row))])
+        except UserError as error:
+            raise UserError(f"rows.{position}: {error}") from None
+    return np.array(found)

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 from fedslice.common.errors import UserError
-from fedslice.explain.latency.questions import read_row
+from fedslice.explain.latency.questions import read_rows
 from fedslice.federation.latency.data.columns import choose
 from fedslice.federation.latency.data.source import Source
 from fedslice.federation.latency.data.survey import survey
@@ -183,7 +183,7 @@ def test_every_kind_of_table_gives_one_array(tmp_path):
         np.testing.assert_array_equal(schema.feature_array(rows), expected)
     for row in (frame.iloc[0], {"users": "1", "mode": "LTE"}):
         assert schema.feature_array(row).tolist() == [[1, 1]]
-    assert read_row({"users": 1, "mode": "LTE"}, schema).tolist() == [1, 1]
+    assert read_rows([{"users": 1, "mode": "LTE"}], schema).tolist() == [[1, 1]]
     for wrong in (np.ones((4, 3)), np.ones(2)):
         with pytest.raises(UserError, match=r"takes \(rows, 2\), with the columns users, mode"):
             schema.feature_array(wrong)
