@@ -9,12 +9,17 @@ import shutil
 import site
 import socket
 import tempfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from importlib import import_module
 from pathlib import Path
+from typing import Any, TypeVar
 
 from fedslice.common.errors import UserError
 from fedslice.common.progress import note
+
+T = TypeVar("T")
 
 _LONGEST_SOCKET_FOLDER = 20  # Ray's socket paths must fit 107 bytes, and it adds most of them
 _CONNECT_TIMEOUT_S = 5
@@ -56,6 +61,18 @@ def start_ray(address: str | None = None) -> None:
             log_to_driver=False,
             _node_ip_address="127.0.0.1",
         )
+    # Nothing scales a private Ray, and its autoscaler would hold up every exit for a second.
+    node: Any = ray._private.worker._global_node
+    node.kill_monitor(check_alive=False)
+
+
+@contextmanager
+def importing_meanwhile(modules: Sequence[str]) -> Iterator[None]:
+    """Import modules while the block waits, as Ray does for most of its start."""
+    with ThreadPoolExecutor(1) as pool:
+        for module in modules:
+            pool.submit(import_module, module)  # one that fails will fail again where it is used
+        yield
 
 
 @contextmanager
@@ -76,6 +93,11 @@ def loopback_environment() -> Iterator[None]:
         "RAY_TMPDIR": home,
         "RAY_USAGE_STATS_ENABLED": "0",
         "RAY_worker_niceness": "0",  # or any busy program starves the workers, and they time out
+        # Ray's first try at its own object store always fails, and it would wait a second.
+        "RAY_raylet_client_connect_timeout_milliseconds": "20",
+        "RAY_raylet_client_num_connect_attempts": "1000",
+        "RAY_max_direct_call_object_size": str(2**20),  # so that a round's messages skip the store
+        "RAY_task_events_report_interval_ms": "0",  # off: only a dashboard would read them
         "RAY_ENABLE_AUTO_CONNECT": "0",
         "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
     }
@@ -159,6 +181,30 @@ def _join(address: str, source: str) -> None:
         raise UserError(f"cannot join a Ray cluster at {address} ({source}): {error}") from error
     if source == "RAY_ADDRESS":
         note(f"Joined the Ray cluster at {address}, which RAY_ADDRESS names.")
+
+
+def on_this_node() -> Any:
+    """Return the scheduling strategy that keeps work where the user's paths hold."""
+    import ray
+    from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
+
+    return NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=False)
+
+
+def start_beside(work: Callable[[], T]) -> Callable[[], T]:
+    """Begin work in another process on this node, and return a function that waits for it."""
+    import ray
+
+    task = ray.remote(num_cpus=0, max_retries=0, scheduling_strategy=on_this_node())
+    pending = task(lambda: work()).remote()  # Ray takes only a plain function
+
+    def result() -> T:
+        try:
+            return ray.get(pending)
+        except ray.exceptions.RayTaskError as error:
+            raise error.cause from error
+
+    return result
 
 
 def require_resources(needed: Mapping[str, float], purpose: str) -> None:

@@ -1,7 +1,9 @@
 """`fedslice demo`: both papers, end to end."""
 
 import sys
+from collections.abc import Callable
 from datetime import datetime
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -47,7 +49,8 @@ def demo(
     force: Force = False,
     as_json: AsJson = False,
 ) -> None:
-    """Train and compare access control, then train and explain a latency model."""
+    """Train and compare access control, and train and explain a latency model meanwhile."""
+    from fedslice.common.cluster import start_beside, start_ray
     from fedslice.explain.latency.report.writing import write_report
     from fedslice.federation.latency.synthetic import write_synthetic_amf
     from fedslice.scripts.workflows.latency import train_latency
@@ -59,6 +62,8 @@ def demo(
     if amf is None:
         write_synthetic_amf(amf := out / "synthetic-amf.csv", seed=seed)
 
+    start_ray(address)
+    learning = start_beside(partial(_train_fdrl, out.absolute() / "access", seed, force=force))
     with stage_bars() as progress:
         latency = train_latency(
             amf,
@@ -71,7 +76,7 @@ def demo(
             progress=progress,
         )
     report = write_report(out / "latency", out / "report", seed=seed, force=force).html
-    access = _compare_access(out / "access", seed, force=force)
+    access = _compare_access(learning, seed)
     if as_json:
         figures = {"mae": latency.errors.mae, "synthetic": latency.synthetic}
         print_json({"access": access, "latency": figures, "report": str(report)})
@@ -82,23 +87,34 @@ def demo(
     results.print(f"console: {Path(sys.argv[0])} serve {out}")
 
 
-def _compare_access(out: Path, seed: int, *, force: bool) -> dict[str, dict[str, float]]:
-    from fedslice.policies.assessment import evaluate_policy, prepare_scenario
-    from fedslice.policies.catalogue import PolicySource, policy_class
+def _train_fdrl(out: Path, seed: int, *, force: bool) -> Path:
+    from fedslice.policies.assessment import prepare_scenario
     from fedslice.policies.runs import Run
     from fedslice.policies.training import train
 
-    scenario = prepare_scenario(_SCENARIO)
-    with progress_bar("training fdrl") as progress:
-        train(Run(scenario=scenario, seed=seed), out, _ROUNDS, force=force, progress=progress)
-    rules = {name: policy_class(name)(**settings) for name, settings in TUNED_RULES.items()}
-    policies: dict[str, PolicySource] = {"fdrl": out, **rules}
-    means, bounds = {}, None
-    with progress_bar("evaluating") as progress:
-        for name, policy in policies.items():
-            report = evaluate_policy(policy, scenario, _EPISODES, seed=seed, bound=bounds is None)
-            if bounds is None:  # they belong to the episodes, which all the policies share
-                bounds = report.evaluation.episodes["bound"].to_numpy()
-            means[name] = report.evaluation.against(bounds).means()
-            progress(len(means), len(policies))
-    return means
+    train(Run(scenario=prepare_scenario(_SCENARIO), seed=seed), out, _ROUNDS, force=force)
+    return out
+
+
+def _compare_access(learning: Callable[[], Path], seed: int) -> dict[str, dict[str, float]]:
+    """Evaluate the rules while `fdrl` may still be training, and then `fdrl`."""
+    from fedslice.policies.assessment import evaluate_policy, prepare_scenario
+    from fedslice.policies.catalogue import policy_class
+    from fedslice.policies.evaluation import Evaluation
+
+    evaluate = partial(
+        evaluate_policy, scenario=prepare_scenario(_SCENARIO), episodes=_EPISODES, seed=seed
+    )
+    rules: dict[str, Evaluation] = {}
+    with progress_bar("evaluating the rules") as progress:
+        for name, settings in TUNED_RULES.items():
+            progress(len(rules), len(TUNED_RULES))
+            rules[name] = evaluate(policy_class(name)(**settings), bound=not rules).evaluation
+        progress(len(rules), len(TUNED_RULES))
+    with progress_bar("training and evaluating fdrl") as progress:
+        progress(0, 1)
+        evaluations = {"fdrl": evaluate(learning()).evaluation, **rules}
+        progress(1, 1)
+    # The bounds belong to the episodes, which all the policies share.
+    bounds = next(iter(rules.values())).episodes["bound"].to_numpy()
+    return {name: each.against(bounds).means() for name, each in evaluations.items()}

@@ -10,7 +10,7 @@ from pathlib import Path
 import pandas as pd
 
 from fedslice.common.arguments import as_path
-from fedslice.common.cluster import start_ray
+from fedslice.common.cluster import importing_meanwhile, start_ray
 from fedslice.common.errors import UserError
 from fedslice.common.folders import claim_folder
 from fedslice.common.periods import Duration, Moment
@@ -188,7 +188,9 @@ def train_latency(
     with ExitStack() as stack:
         out = None if out is None else as_path("out", out)
         checkpoint = stack.enter_context(_claimed(out, resume, force)) if out else Checkpoint()
-        federation, schema = stack.enter_context(federated(data, address, notify))
+        federation, schema = stack.enter_context(
+            federated(data, settings, address, notify, summaries=summaries)
+        )
         federation.agree_to(terms_of(settings, checkpoint))
         federation.load()
         started = time.perf_counter()
@@ -218,13 +220,23 @@ def finished(
 
 
 def federated(
-    data: Data, address: str | None, notify: Notify | None, schema: Schema | None = None
+    data: Data,
+    settings: Settings,
+    address: str | None,
+    notify: Notify | None,
+    schema: Schema | None = None,
+    *,
+    summaries: bool,
 ) -> AbstractContextManager[tuple[Federation, Schema]]:
     """Open the federation: on Ray, unless this process holds or fetches every row anyway."""
     # A mistyped path is refused here, before Ray takes seconds to start.
     in_process = all(source.is_at_hand for source in data.sources()) and address is None
     if not in_process:
-        start_ray(address)
+        needed = ["lime.lime_base"] if summaries else []
+        if settings.epsilon is not None:
+            needed.append("opacus")
+        with importing_meanwhile(needed):
+            start_ray(address)
     return open_federation(data, notify=notify, in_process=in_process, schema=schema)
 
 

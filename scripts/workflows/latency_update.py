@@ -100,7 +100,9 @@ def update_latency(
         if out:
             formats = folder.MODEL_FORMAT, CHECKPOINT_FORMAT
             stack.enter_context(claim_folder(out, *formats, resume=False, force=force))
-        federation, _ = stack.enter_context(federated(data, address, notify, schema))
+        federation, _ = stack.enter_context(
+            federated(data, settings, address, notify, schema, summaries=summaries)
+        )
         federation.agree_to(terms_of(settings, Checkpoint()))
         named = [] if data.simulates_slices else model.served_slices
         absent = [f"'{name}'" for name in named if name not in federation.names]

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from fedslice.common.cluster import require_resources
+from fedslice.common.cluster import require_resources, start_beside
 from fedslice.common.errors import UserError
 
 PROGRAM = """
@@ -31,6 +31,15 @@ def test_embedded_ray_connects_and_listens_on_loopback_only(addresses_used, tmp_
 def test_resources_that_do_not_exist_are_refused(ray_running, needed):
     with pytest.raises(UserError, match=next(iter(needed))):
         require_resources(needed, "this test")
+
+
+def test_work_beside_runs_in_another_process_and_raises_its_own_error(ray_running):
+    def refuse():
+        raise UserError("no such rows")
+
+    assert start_beside(os.getpid)() != os.getpid()
+    with pytest.raises(UserError, match=r"^no such rows$"):
+        start_beside(refuse)()
 
 
 def start_elsewhere(address=None, **variables):

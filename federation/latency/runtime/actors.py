@@ -6,10 +6,11 @@ from collections.abc import Callable
 from typing import Any
 
 import ray
+import scipy.linalg  # noqa: F401  # brings a BLAS of its own, which the limit on threads must find
 from ray.exceptions import GetTimeoutError, OutOfMemoryError, RayError, RayTaskError
-from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 from threadpoolctl import threadpool_limits
 
+from fedslice.common.cluster import on_this_node
 from fedslice.common.errors import UserError
 from fedslice.federation.latency.runtime.hosts import HostLostError, Job
 from fedslice.federation.latency.runtime.manager import SliceManagers
@@ -63,8 +64,7 @@ class ActorHost:
     def _launch(self) -> None:
         placement: dict[str, Any] = {"resources": {self._resource: 0.001}}
         if self._resource is None:
-            here = ray.get_runtime_context().get_node_id()
-            placement = {"scheduling_strategy": NodeAffinitySchedulingStrategy(here, soft=False)}
+            placement = {"scheduling_strategy": on_this_node()}
         self._actor = SliceHost.options(num_cpus=0, max_concurrency=2, **placement).remote()  # type: ignore[attr-defined]
         self._patience_s = _START_TIMEOUT_S
 
