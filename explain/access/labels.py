@@ -6,8 +6,8 @@ from collections.abc import Iterable
 from fedslice.explain.web import plots
 
 METRICS = {
-    "efficiency": "Efficiency (bit/s/Hz, summed over devices)",
     "reward": "Reward under the objective (per slot)",
+    "efficiency": "Efficiency (bit/s/Hz, summed over devices)",
     "bound_share": "Share of the bound",
     "net_reward": "Reward net of federation cost (per slot)",
     "throughput_mbps": "Throughput (Mbit/s)",

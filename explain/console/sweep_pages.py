@@ -27,7 +27,9 @@ def load(folder: Path) -> SavedSweep:
     trials = pd.read_csv(path)
     if sweep.metric not in trials or not path.read_bytes().endswith(b"\n"):
         raise UserError(f"{path} is damaged: it is cut, or has no column {sweep.metric}")
-    return SavedSweep(sweep, trials.drop(columns="trial", errors="ignore"))
+    if "trial" in trials:  # a path, whose last part names the folder under `trials`
+        trials["trial"] = [Path(each).name for each in trials["trial"]]
+    return SavedSweep(sweep, trials)
 
 
 def describe(folder: Path, loaded: Callable[[], SavedSweep]) -> Summary:

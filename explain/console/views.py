@@ -44,7 +44,7 @@ def pages(library: Library) -> Blueprint:
         if find_entry(entries, name) is None and find_entry(entries, f"{name}/{slug}"):
             name, slug = f"{name}/{slug}", ""
         if (entry := find_entry(entries, name)) is None:
-            problem = f"No result named '{name}' is served now. All results lists those that are."
+            problem = f"No result named '{name}' is served now. See “All results”."
             return _if_changed(entries, [], None, partial(_problem, "Not found", problem, 404))
         try:
             return library.read(entry, partial(_result_page, entries, entry, slug))
@@ -61,7 +61,7 @@ def pages(library: Library) -> Blueprint:
 def error_page(library: Library, error: HTTPException) -> ResponseReturnValue:
     cause = getattr(error, "original_exception", None)
     problem = {
-        404: f"There is no page at {request.path}. All results lists those that there are.",
+        404: f"There is no page at {request.path}. See “All results”.",
         413: f"A file may hold at most {(request.max_content_length or 0) >> 20} MiB.",
         500: f"The console failed on this page: {cause!r}",
     }.get(error.code or 0, str(error.description))

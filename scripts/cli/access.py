@@ -142,7 +142,7 @@ def evaluate(
         return
     rows = [(metric, f"{value:,.3f}") for metric, value in figures.means.items()]
     rows += [(f"tuned {setting}", str(value)) for setting, value in figures["tuned"].items()]
-    played = f"{figures['episodes']} episodes, protocol: {figures['protocol']}"
+    played = f"test episodes: {figures['episodes']}, protocol: {figures['protocol']}"
     results.print(f"{policy} on {scenario}, {played}")
     print_table("", ("metric", "mean"), rows)
 
@@ -171,6 +171,8 @@ def explain(
     as_json: AsJson = False,
 ) -> None:
     """Say why a device took its pair, and not the runner-up or its former one."""
+    from fedslice.explain.access.labels import feature_label
+
     decision = fedslice.explain_access(
         policy,
         scenario,
@@ -186,7 +188,9 @@ def explain(
     results.print("\n".join(decision.sentences))
     if decision.contrasts:
         parts = [contrast.shapley for contrast in decision.contrasts]
-        rows = [(feature, *(f"{each[feature]:+.3f}" for each in parts)) for feature in parts[0]]
+        rows = [
+            (feature_label(name), *(f"{each[name]:+.3f}" for each in parts)) for name in parts[0]
+        ]
         header = ("feature", *(f"against {contrast.against}" for contrast in decision.contrasts))
         print_table("Shapley values of the features", header, rows)
 

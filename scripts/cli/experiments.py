@@ -33,7 +33,7 @@ from fedslice.scripts.cli.terminal import (
 if TYPE_CHECKING:
     import pandas as pd
 
-#: A heading and a format for each figure.
+#: A heading and a format for each figure. Headings have short lines, to leave room for names.
 Columns = Mapping[str, tuple[str, str]]
 
 
@@ -140,9 +140,9 @@ def _print_point(title: str, found: "pd.DataFrame") -> None:
         costs[method]["lead"] = f"{percent} ({low} to {high})" if low else percent
     columns = {
         "lead": (f"lead of {first} in reward, %", ""),
-        "handovers_per_km": ("handovers a km", ".1f"),
-        "failures": ("failures a slot", ".2f"),
-        "kb": ("kB a slot", ",.1f"),
+        "handovers_per_km": ("handovers\na km", ".1f"),
+        "failures": ("failures\na slot", ".2f"),
+        "kb": ("kB a\nslot", ",.1f"),
     }
     _print_figures("", costs, columns)
 
@@ -153,10 +153,10 @@ def print_methods(title: str, means: Mapping[Any, Mapping[Any, float]]) -> None:
     score = "efficiency" if is_efficiency else "reward"
     columns = {
         score: (score, ",.1f"),
-        "bound_share": ("of the bound", ".1%"),
+        "bound_share": ("of the\nbound", ".1%"),
         "throughput_mbps": ("Mbit/s", ",.0f"),
         "served_share": ("served", ".1%"),
-        "handoff_cost": ("handoff cost", ",.1f"),
+        "handoff_cost": ("handoff\ncost", ",.1f"),
         "protocol": ("protocol", ""),
     }
     _print_figures(title, means, columns)

@@ -80,7 +80,7 @@ def score(
         print_json(found.as_dict() | {"unit": target.unit, "synthetic": trained.synthetic})
     else:
         with_sla = found.violations is not None
-        header = ("rows", "MAE", "bias", "holds", *(("over SLA", "expected") if with_sla else ()))
+        header = ("rows", "MAE", "bias", "holds", *(("over\nSLA", "expected") if with_sla else ()))
         for key, groups in (("day", found.days), ("slice", found.slices or {"all": found})):
             rows = [(name, *_cells(each, with_sla)) for name, each in groups.items()]
             if rows:
