@@ -5,13 +5,13 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import Path
-from types import CodeType, ModuleType
+from types import CodeType, FunctionType, ModuleType
 from typing import Any, ParamSpec, TypeVar, cast
 
 import numba
 import numpy as np
 from numba.core.caching import FunctionCache
-from numba.extending import is_jitted
+from numba.extending import is_jitted, register_jitable
 
 _Arguments = ParamSpec("_Arguments")
 _Result = TypeVar("_Result")
@@ -22,25 +22,41 @@ each_index: Callable[..., Iterator[tuple[int, ...]]] = np.ndindex
 #: For an index in a hot loop. numba checks every signed one for counting from the end.
 unsigned = cast(Callable[[Any], int], np.uint32)
 
+_OPTIONS: dict[str, Any] = {"error_model": "numpy", "no_cfunc_wrapper": True}
+_registered: set[Callable[..., Any]] = set()
+
 
 def compiled(function: Callable[_Arguments, _Result]) -> Callable[_Arguments, _Result]:
     """Compile with numba on first use, keep the machine code on disk, and keep the signature."""
-    return _jit(function)
-
-
-def inlined(function: Callable[_Arguments, _Result]) -> Callable[_Arguments, _Result]:
-    """Compile an inner step of a loop into its callers. It may not allocate arrays.
-
-    That spares them numba's counting of references, which would cost more than their work.
-    """
-    return _jit(function, forceinline=True, _nrt=False)
-
-
-def _jit(function: Callable[_Arguments, _Result], **options: Any) -> Callable[_Arguments, _Result]:
-    jitted: Any = numba.njit(error_model="numpy", **options)(function)
+    jitted: Any = numba.njit(**_OPTIONS)(function)
     with suppress(RuntimeError):  # no folder for a cache can be written: compile on every run
         jitted._cache = _Cache(function)  # type: ignore[no-untyped-call]
     return cast(Callable[_Arguments, _Result], jitted)
+
+
+def nested(function: Callable[_Arguments, _Result]) -> Callable[_Arguments, _Result]:
+    """Compile a function as a part of its compiled callers. Python still calls it as it is.
+
+    An entry for Python would take longer to compile than most functions do.
+    """
+    return _register(function)
+
+
+def inlined(function: Callable[_Arguments, _Result]) -> Callable[_Arguments, _Result]:
+    """Do as `nested` does for an inner step of a loop. It may not allocate arrays.
+
+    That spares the loop numba's counting of references, which would cost more than the step.
+    """
+    return _register(function, forceinline=True, _nrt=False)
+
+
+def _register(
+    function: Callable[_Arguments, _Result], **options: Any
+) -> Callable[_Arguments, _Result]:
+    register: Any = register_jitable
+    register(**_OPTIONS, **options)(function)
+    _registered.add(function)
+    return function
 
 
 class _Cache(FunctionCache):
@@ -70,6 +86,8 @@ def _sources(function: Any, seen: set[Any]) -> Iterator[bytes]:
     for value in (*used, function.__defaults__):
         if is_jitted(value):
             yield from _sources(value.py_func, seen)
+        elif isinstance(value, FunctionType) and value in _registered:
+            yield from _sources(value, seen)
         elif isinstance(value, int | float | str | tuple | np.ndarray | np.generic):
             yield repr(value).encode()
         elif isinstance(value, type):  # the members of an enum, or the fields of a named tuple

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fedslice.common.arrays import BoolArray, FloatArray, IntArray
-from fedslice.common.compiled import compiled, each_index, inlined
+from fedslice.common.compiled import each_index, inlined, nested
 from fedslice.envs.candidates import (
     NO_PAIR,
     STATION_HANDOFF,
@@ -15,10 +15,12 @@ from fedslice.envs.candidates import (
     gain,
     handoff_kind,
 )
-from fedslice.envs.conditions import Conditions
+from fedslice.envs.conditions import Conditions, efficiency_to
 from fedslice.envs.network import Network
+from fedslice.envs.requests import ASKED, FORMER, Requests
 
 _ROUNDING = 1e-9  # a scheme that fits when summed in one order must fit in any other
+_OF_STAYERS, _OF_MOVERS, _OF_REFUSED = range(3)  # the turns of admission
 
 
 class Outcome(NamedTuple):
@@ -68,77 +70,87 @@ def has_room(
     )
 
 
-@compiled
+@nested
 def admit(
-    network: Network, now: Conditions, last: Attachment, options: Candidates, actions: IntArray
+    network: Network, now: Conditions, last: Attachment, requests: Requests
 ) -> tuple[IntArray, FloatArray, FloatArray]:
-    """Return the candidate that each device gets, and the bandwidth and core rate left free.
+    """Return the request that each device gets, and the bandwidth and core rate left free.
 
     In the slot's random order: first the devices that stay, then those that move, then refused
     movers on the pair that they held. So a joint scheme that fits is admitted whole.
     """
-    worlds, devices, count = options.allowed.shape
+    pairs, (worlds, devices) = requests.pairs, now.present.shape
     granted = np.full((worlds, devices), UNSERVED)
-    free_mhz = np.empty_like(last.free_mhz)
-    free_mbps = np.empty_like(last.free_mbps)
+    free_mhz, free_mbps = np.empty_like(last.free_mhz), np.empty_like(last.free_mbps)
     for w in range(worlds):
         pools, cores = free_mhz[w], free_mbps[w]
-        pools[:], cores[:] = network.bandwidth_mhz, network.core_mbps
-        for turn_of_stayers in (True, False):
+        _copy(network.bandwidth_mhz.ravel(), pools.ravel())
+        _copy(network.core_mbps, cores)
+        for turn in range(3):
+            c = FORMER if turn == _OF_REFUSED else ASKED
             for d in now.turn_order[w]:
-                c = actions[w, d]
-                stays = last.held_mhz[w, d] > 0 and options.is_last[w, d, c]
-                if stays == turn_of_stayers and claim(options, w, d, c, pools, cores):
+                held = last.held_mhz[w, d] > 0
+                if turn == _OF_REFUSED:
+                    tries = held and requests.asks[w, d] and granted[w, d] == UNSERVED
+                else:
+                    tries = (held and pairs.is_last[w, d, ASKED]) == (turn == _OF_STAYERS)
+                if tries and requests.registered[w, d, c] and claim(pairs, w, d, c, pools, cores):
                     granted[w, d] = c
-        for d in now.turn_order[w]:
-            refused = granted[w, d] == UNSERVED and actions[w, d] != UNSERVED
-            if refused and last.held_mhz[w, d] > 0:
-                for c in range(count):
-                    if options.is_last[w, d, c] and claim(options, w, d, c, pools, cores):
-                        granted[w, d] = c
     return granted, free_mhz, free_mbps
 
 
-@compiled
+@inlined
+def _copy(values: FloatArray, out: FloatArray) -> None:
+    """Assigning to a slice would take numba two seconds to compile."""
+    for index in range(len(values)):
+        out[index] = values[index]
+
+
+@nested
+def nothing_yet(actions: IntArray) -> Outcome:
+    """Return the outcome in which these choices have got no device anything."""
+    shape = actions.shape
+    return Outcome(
+        np.zeros(shape, dtype=np.bool_),
+        np.full(shape, NO_PAIR, dtype=np.int16),
+        np.full(shape, NO_PAIR, dtype=np.int16),
+        np.zeros(shape),
+        np.zeros(shape, dtype=np.int8),
+        np.zeros(shape),
+        np.zeros(shape),
+        np.zeros(shape),
+        np.zeros(shape),
+        actions.copy(),
+        np.zeros(shape, dtype=np.int8),
+        np.zeros(shape, dtype=np.bool_),
+    )
+
+
+@nested
 def settle(
-    network: Network,
     now: Conditions,
     last: Attachment,
     options: Candidates,
     admitted: tuple[IntArray, FloatArray, FloatArray],
+    out: Outcome,
     weights: tuple[float, float, float],
     uniform_grant: bool,
     interrupted_share: float,
-) -> tuple[Outcome, Attachment]:
-    """Give the admitted devices their bandwidth, and work out what each earns.
+) -> Attachment:
+    """Give the admitted devices their bandwidth, and fill in what each earns.
 
     With `uniform_grant` each in turn adds a random share of what is still free, as in the paper.
-    A change of station carries nothing for `interrupted_share` of the slot. The caller fills in
-    the outcome's last three fields.
+    A change of station carries nothing for `interrupted_share` of the slot.
     """
     granted, free_mhz, free_mbps = admitted
     shape = granted.shape
     after = Attachment(
         last.slice.copy(),
         last.station.copy(),
-        np.zeros(shape),
+        out.bandwidth_mhz,
         np.zeros(shape),
         free_mhz,
         free_mbps,
-    )
-    out = Outcome(
-        granted != UNSERVED,
-        np.full(shape, NO_PAIR, dtype=np.int16),
-        np.full(shape, NO_PAIR, dtype=np.int16),
-        after.held_mhz,
-        np.zeros(shape, dtype=np.int8),
-        np.zeros(shape),
-        np.zeros(shape),
-        np.zeros(shape),
-        np.zeros(shape),
-        granted,
-        np.zeros(shape, dtype=np.int8),
-        np.zeros(shape, dtype=np.bool_),
     )
     for w, turn in each_index(shape):
         d = now.turn_order[w, turn]
@@ -146,13 +158,14 @@ def settle(
         if c == UNSERVED:
             continue
         j, k = options.slice[w, d, c], options.station[w, d, c]
-        efficiency, bandwidth_mhz = now.spectral_efficiency[w, d, k], options.need_mhz[w, d, c]
+        efficiency, bandwidth_mhz = efficiency_to(now, w, d, k), options.need_mhz[w, d, c]
         if uniform_grant:
             spare_mhz = max(0.0, min(free_mhz[w, j, k], free_mbps[w, j] / efficiency))
             extra_mhz = now.grant_share[w, d] * spare_mhz
             free_mhz[w, j, k] -= extra_mhz
             free_mbps[w, j] -= extra_mhz * efficiency
             bandwidth_mhz += extra_mhz
+        out.served[w, d] = True
         after.slice[w, d] = out.slice[w, d] = j
         after.station[w, d] = out.station[w, d] = k
         after.held_mhz[w, d], after.held_mbps[w, d] = bandwidth_mhz, bandwidth_mhz * efficiency
@@ -165,4 +178,4 @@ def settle(
         out.delivered_mbps[w, d] = delivered_mbps
         out.efficiency[w, d] = delivered_mbps / bandwidth_mhz - cost
         out.reward[w, d] = gain(weights, delivered_mbps, bandwidth_mhz) - cost
-    return out, after
+    return after

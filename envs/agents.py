@@ -67,7 +67,7 @@ def infos(seen: Observation, outcome: Outcome | None, *, flat: bool) -> list[dic
 
 def state_space(simulator: Simulator) -> spaces.Box:
     slices, stations = simulator.network.bandwidth_mhz.shape
-    size = simulator.scenario.devices * (9 + stations) + slices * (stations + 1)
+    size = simulator.scenario.devices * (9 + simulator.links) + slices * (stations + 1)
     return spaces.Box(-np.inf, np.inf, (size,), np.float32)
 
 

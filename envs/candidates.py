@@ -6,9 +6,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fedslice.common.arrays import BoolArray, FloatArray, IntArray
-from fedslice.common.compiled import compiled, inlined, unsigned
-from fedslice.envs.conditions import Conditions
+from fedslice.common.compiled import compiled, inlined, nested, unsigned
+from fedslice.envs.conditions import Conditions, efficiency_to
 from fedslice.envs.network import Network
+from fedslice.envs.radio.links import NO_LINK, link_to
 from fedslice.envs.scenario import Scenario
 from fedslice.envs.sites.settings import MAX_STATIONS
 
@@ -18,7 +19,7 @@ HANDOFF_KINDS = ("none", "slice", "station", "both")
 STATION_HANDOFF = HANDOFF_KINDS.index("station")  # this kind and the next change the station
 
 _SERVED_GAIN = 100.0
-_STATION_BITS = 2 ** MAX_STATIONS.bit_length() - 1
+_LINK_BITS = 2 ** MAX_STATIONS.bit_length() - 1
 
 
 class Attachment(NamedTuple):
@@ -34,7 +35,8 @@ class Attachment(NamedTuple):
 
 class Candidates(NamedTuple):
     """Arrays of shape (worlds, devices, candidates): `UNSERVED`, then the pairs of the device's
-    strongest stations, strongest first. The station that last served it is always among them.
+    strongest stations, strongest first. The station that last served it is among them, unless it
+    has moved so far as to have no link to it.
     """
 
     slice: IntArray
@@ -53,7 +55,7 @@ class Candidates(NamedTuple):
 
 
 def chosen(values: NDArray[Any], index: IntArray) -> NDArray[Any]:
-    """Return each device's entry of `values`, whose last axis runs over candidates or stations."""
+    """Return each device's entry of `values`, whose last axis runs over candidates."""
     return np.take_along_axis(values, index[..., None], axis=-1)[..., 0]
 
 
@@ -98,7 +100,6 @@ def handoff_kind(last_slice: int, last_station: int, slice_: int, station: int) 
     return 0 if last_slice == NO_PAIR else (slice_ != last_slice) + 2 * (station != last_station)
 
 
-@compiled
 def list_candidates(
     network: Network,
     now: Conditions,
@@ -107,10 +108,7 @@ def list_candidates(
     weights: tuple[float, float, float],
 ) -> Candidates:
     """Return each device's candidates, at its `strongest` stations under these conditions."""
-    worlds, devices, stations = now.sinr.shape
-    nearby = np.empty((worlds, min(strongest, stations), devices), dtype=np.int64)
-    for w in range(worlds):
-        nearby[w] = _strongest_stations(now.sinr[w], last.station[w], nearby.shape[1])
+    nearby = _strongest_stations(now.sinr, now.station, last.station, strongest)
     return _candidates_at(network, now, last, nearby, weights)
 
 
@@ -130,6 +128,8 @@ def relist(
 
 def without(options: Candidates, devices: BoolArray) -> Candidates:
     """Return the candidates with no pair allowed to these devices."""
+    if not devices.any():
+        return options
     allowed = options.allowed.copy()
     allowed[devices, UNSERVED + 1 :] = False
     return options._replace(allowed=allowed)
@@ -144,8 +144,22 @@ def _candidates_at(
     weights: tuple[float, float, float],
 ) -> Candidates:
     """List the pairs of the stations in `nearby`, shape (worlds, stations of a device, devices)."""
-    worlds, strongest, devices = nearby.shape
-    shape = (worlds, devices, 1 + strongest * network.station_slices.shape[1])
+    (worlds, strongest, devices), places = nearby.shape, network.station_slices.shape[1]
+    out = no_pairs((worlds, devices, 1 + strongest * places))
+    for w in range(worlds):
+        for d in range(devices):
+            for rank in range(strongest * now.present[w, d]):
+                k = nearby[w, rank, d]
+                efficiency = efficiency_to(now, w, d, k)
+                for place in range(places * (k != NO_PAIR)):
+                    j, at = network.station_slices[unsigned(k), place], 1 + rank * places + place
+                    if j != NO_PAIR:
+                        list_pair(network, now, last, weights, (w, d, at), j, k, efficiency, out)
+    return out
+
+
+@nested
+def no_pairs(shape: tuple[int, int, int]) -> Candidates:
     out = Candidates(
         np.full(shape, NO_PAIR, dtype=np.int16),
         np.full(shape, NO_PAIR, dtype=np.int16),
@@ -157,82 +171,69 @@ def _candidates_at(
         np.zeros(shape),
         np.zeros(shape),
     )
-    out.allowed[:, :, UNSERVED] = True
-    need_mbps = np.empty(len(network.core_mbps))
-    for w in range(worlds):
-        for d in range(devices):
-            if now.present[w, d]:
-                _needed_rates(network, now, w, d, need_mbps)
-                _list_pairs(network, now, last, weights, w, d, nearby, need_mbps, out)
+    for w in range(shape[0]):
+        for d in range(shape[1]):
+            out.allowed[w, d, UNSERVED] = True
     return out
 
 
 @inlined
-def _list_pairs(
+def list_pair(
     network: Network,
     now: Conditions,
     last: Attachment,
     weights: tuple[float, float, float],
-    w: int,
-    d: int,
-    nearby: IntArray,
-    need_mbps: FloatArray,
+    at: tuple[int, int, int],
+    slice_: int,
+    station: int,
+    efficiency: float,
     out: Candidates,
 ) -> None:
+    """Write one pair `at` a world, device and candidate.
+
+    Its rate is the least that meets (3.3) and (3.5), on a slice that meets (3.4).
+    """
+    w, d, c = unsigned(at[0]), unsigned(at[1]), unsigned(at[2])
+    j, k, demand_mbps = unsigned(slice_), unsigned(station), now.demand_mbps[w, d]
     last_slice, last_station = last.slice[w, d], last.station[w, d]
-    places = network.station_slices.shape[1]
-    for rank in range(nearby.shape[1]):
-        if nearby[w, rank, d] == NO_PAIR:
-            continue
-        k = unsigned(nearby[w, rank, d])
-        efficiency = now.spectral_efficiency[w, d, k]
-        for place in range(places):
-            c, j = unsigned(1 + rank * places + place), network.station_slices[k, place]
-            if j <= NO_PAIR:
-                break
-            out.slice[w, d, c], out.station[w, d, c] = j, k
-            out.is_last[w, d, c] = (j == last_slice) & (k == last_station)
-            if need_mbps[j] <= network.bandwidth_mhz[j, k] * efficiency:
-                need_mhz = need_mbps[j] / efficiency
-                kind = handoff_kind(last_slice, last_station, j, k)
-                out.allowed[w, d, c] = True
-                out.need_mhz[w, d, c], out.need_mbps[w, d, c] = need_mhz, need_mbps[j]
-                out.gain[w, d, c] = gain(weights, now.demand_mbps[w, d], need_mhz)
-                out.handoff_cost[w, d, c] = network.handoff_cost[kind]
-
-
-@inlined
-def _needed_rates(network: Network, now: Conditions, w: int, d: int, out: FloatArray) -> None:
-    """The least rate that meets (3.3) and (3.5) on each slice, or infinity where (3.4) fails."""
-    demand_mbps = now.demand_mbps[w, d]
-    for j in range(len(out)):
-        radio_budget_ms = now.delay_budget_ms[w, d] - network.core_delay_ms[j]
-        carries = (radio_budget_ms > 0) & (network.rate_mbps[j] >= demand_mbps)
-        out[j] = max(demand_mbps, now.burst_kbit[w, d] / radio_budget_ms) if carries else np.inf
+    out.slice[w, d, c], out.station[w, d, c] = j, k
+    out.is_last[w, d, c] = (slice_ == last_slice) & (station == last_station)
+    radio_budget_ms = now.delay_budget_ms[w, d] - network.core_delay_ms[j]
+    need_mbps = max(demand_mbps, now.burst_kbit[w, d] / radio_budget_ms)
+    carries = (radio_budget_ms > 0) & (network.rate_mbps[j] >= demand_mbps)
+    if carries & (need_mbps <= network.bandwidth_mhz[j, k] * efficiency):
+        need_mhz = need_mbps / efficiency
+        kind = handoff_kind(last_slice, last_station, slice_, station)
+        out.allowed[w, d, c] = True
+        out.need_mhz[w, d, c], out.need_mbps[w, d, c] = need_mhz, need_mbps
+        out.gain[w, d, c] = gain(weights, demand_mbps, need_mhz)
+        out.handoff_cost[w, d, c] = network.handoff_cost[unsigned(kind)]
 
 
 @compiled
-def _strongest_stations(sinr: FloatArray, last_station: IntArray, count: int) -> IntArray:
-    """Return stations by falling SINR, shape (count, devices), always with `last_station`.
+def _strongest_stations(sinr: FloatArray, linked: IntArray, last: IntArray, count: int) -> IntArray:
+    """Return stations by falling SINR, always with the `last` one if there is a link to it.
 
-    Positive floats sort as their bits do. With the station's number put in the lowest bits, the
-    sort needs no branch, and so runs on several devices at once.
+    Positive floats sort as their bits do. With the link's number put in the lowest bits, the sort
+    needs no branch, and so runs on several devices at once.
     """
-    devices, stations = sinr.shape
+    (worlds, devices, links), count = sinr.shape, min(count, sinr.shape[2])
+    out = np.full((worlds, count, devices), -1)
     ranks, keys = sinr.view(np.int64), np.empty(devices, dtype=np.int64)
-    best = np.full((count, devices), -1)
-    for station in range(stations):
-        for d in range(devices):
-            keys[d] = ranks[d, station] & ~_STATION_BITS | station
-        for place in range(count):
+    for w in range(worlds):
+        best = out[w]
+        for link in range(links):
             for d in range(devices):
-                held, key = best[place, d], keys[d]
-                best[place, d], keys[d] = max(held, key), min(held, key)
-    best &= _STATION_BITS
-    for d in range(devices):
-        listed = last_station[d] == NO_PAIR
-        for place in range(count):
-            listed |= best[place, d] == last_station[d]
-        if not listed:
-            best[-1, d] = last_station[d]
-    return best
+                keys[d] = ranks[w, d, link] & ~_LINK_BITS | link
+            for place in range(count):
+                for d in range(devices):
+                    held, key = best[place, d], keys[d]
+                    best[place, d], keys[d] = max(held, key), min(held, key)
+        for d in range(devices):
+            listed = False
+            for place in range(count):
+                best[place, d] = linked[w, d, unsigned(best[place, d] & _LINK_BITS)]
+                listed |= best[place, d] == last[w, d]
+            if not listed and link_to(linked, w, d, last[w, d]) != NO_LINK:
+                best[count - 1, d] = last[w, d]
+    return out

@@ -2,14 +2,13 @@
 
 from enum import IntEnum
 
-import numpy as np
-
-from fedslice.common.arrays import BoolArray, FloatArray, IntArray
-from fedslice.common.compiled import compiled, each_index
+from fedslice.common.arrays import FloatArray, IntArray
+from fedslice.common.compiled import each_index, nested
 from fedslice.envs.admission import fits
 from fedslice.envs.candidates import NO_PAIR, UNSERVED, Candidates
-from fedslice.envs.conditions import Conditions
+from fedslice.envs.conditions import Conditions, sinr_to
 from fedslice.envs.network import Network
+from fedslice.envs.requests import ASKED, Requests
 
 
 class Cause(IntEnum):
@@ -44,43 +43,43 @@ CAUSE_WORDS = {
 }
 
 
-@compiled
+@nested
 def find_causes(
     network: Network,
     now: Conditions,
     seen: Candidates,
-    options: Candidates,
-    actions: IntArray,
+    requests: Requests,
     admitted: tuple[IntArray, FloatArray, FloatArray],
-    unregistered: BoolArray,
-) -> IntArray:
-    """Return each device's `Cause`, failures apart. `now` and `options` are on the true channel."""
-    granted, free_mhz, _ = admitted
-    causes = np.empty(actions.shape, dtype=np.int8)
-    for w, d in each_index(actions.shape):
-        c = actions[w, d]
-        j, k = options.slice[w, d, c], options.station[w, d, c]
+    causes: IntArray,
+) -> None:
+    """Fill in each device's `Cause`, unless a failure is there already."""
+    (granted, free_mhz, _), pairs = admitted, requests.pairs
+    for w, d in each_index(causes.shape):
+        j, k = pairs.slice[w, d, ASKED], pairs.station[w, d, ASKED]
+        if causes[w, d]:
+            continue
         if not now.present[w, d]:
             cause = Cause.ABSENT
         elif j == NO_PAIR:
-            saw_a_pair = seen.allowed[w, d, UNSERVED + 1 :].any()
-            cause = Cause.DID_NOT_ASK if saw_a_pair else Cause.NO_USABLE_PAIR
-        elif granted[w, d] == c:
+            cause = Cause.NO_USABLE_PAIR
+            for c in range(UNSERVED + 1, seen.allowed.shape[2]):
+                if seen.allowed[w, d, c]:
+                    cause = Cause.DID_NOT_ASK
+        elif granted[w, d] == ASKED:
             cause = Cause.GRANTED
-        elif now.sinr[w, d, k] == 0:
+        elif sinr_to(now, w, d, k) == 0:
             cause = Cause.STATION_DOWN
         elif (
             network.rate_mbps[j] < now.demand_mbps[w, d]
             or network.core_delay_ms[j] >= now.delay_budget_ms[w, d]
         ):
             cause = Cause.SLICE_UNFIT
-        elif not options.allowed[w, d, c]:
+        elif not pairs.allowed[w, d, ASKED]:
             cause = Cause.WEAK_SIGNAL
-        elif unregistered[w, d]:
+        elif not requests.registered[w, d, ASKED]:
             cause = Cause.REGISTERING
-        elif not fits(options.need_mhz[w, d, c], free_mhz[w, j, k]):
+        elif not fits(pairs.need_mhz[w, d, ASKED], free_mhz[w, j, k]):
             cause = Cause.NO_BANDWIDTH
         else:
             cause = Cause.NO_CORE
         causes[w, d] = cause.value
-    return causes

@@ -7,6 +7,7 @@ import numpy as np
 
 from fedslice.common.arrays import FloatArray, IntArray
 from fedslice.envs.mobility.movement import movement_of
+from fedslice.envs.radio.links import Links, count_links
 from fedslice.envs.radio.models import channel_of
 from fedslice.envs.radio.sinr import sinr_of
 from fedslice.envs.randomness import Draws, Purpose, episodes_for
@@ -32,15 +33,15 @@ def reception_of_devices(scenario: Scenario, layout: Layout, seed: int) -> Recep
     """Sample devices where the scenario puts them at the start of an episode, indoors or out."""
     scenario = scenario.model_copy(update={"devices": _DEVICES})
     movement, channel = movement_of(scenario, layout), channel_of(scenario, layout)
-    links = _DEVICES * len(layout.stations_m)
-    count = min(max(_LINKS_IN_ALL // links, _FEWEST_EPISODES), _EPISODES)
-    episodes, at_once = episodes_for(Purpose.TEST, count, seed), max(_LINKS_AT_ONCE // links, 1)
+    size = _DEVICES * count_links(scenario, layout)
+    count = min(max(_LINKS_IN_ALL // size, _FEWEST_EPISODES), _EPISODES)
+    episodes, at_once = episodes_for(Purpose.TEST, count, seed), max(_LINKS_AT_ONCE // size, 1)
     parts = []
     for first in range(0, count, at_once):
         draws = Draws(episodes[first : first + at_once])
         position_m = next(movement.positions(draws))
-        loss_db = channel.start(draws)(position_m, np.zeros(position_m.shape[:2]))
-        parts.append(_strongest(loss_db, scenario))
+        links = channel.start_links(draws)(position_m, np.zeros(position_m.shape[:2]))
+        parts.append(_strongest(links, scenario))
     return Reception(*(np.concatenate(part, axis=None) for part in zip(*parts, strict=True)))
 
 
@@ -55,12 +56,14 @@ def reception_over_ground(scenario: Scenario, layout: Layout, seed: int) -> Rece
     for row in range(rows):
         pixels = np.column_stack([np.arange(columns), np.full(columns, row)])
         position_m = (pixels + 0.5) * layout.area_m / (columns, rows)
-        loss_db = channel.start(Draws(episode))(position_m[None], np.zeros((1, columns)))
-        parts.append(_strongest(loss_db, scenario))
+        links = channel.start_links(Draws(episode))(position_m[None], np.zeros((1, columns)))
+        parts.append(_strongest(links, scenario))
     return Reception(*(np.concatenate(part) for part in zip(*parts, strict=True)))
 
 
-def _strongest(loss_db: FloatArray, scenario: Scenario) -> Reception:
-    sinr = sinr_of(loss_db, np.ones(loss_db.shape[-1], dtype=bool), scenario.radio)
+def _strongest(links: Links, scenario: Scenario) -> Reception:
+    station, loss_db, far_gain = links
+    sinr = sinr_of(loss_db, far_gain, scenario.radio)
     sinr_db = 10 * np.log10(sinr.max(axis=-1).clip(_FAINTEST))
-    return Reception(loss_db.argmin(axis=-1), loss_db.min(axis=-1), sinr_db)
+    strongest = np.take_along_axis(station, loss_db.argmin(axis=-1, keepdims=True), axis=-1)
+    return Reception(strongest[..., 0], loss_db.min(axis=-1), sinr_db)

@@ -7,6 +7,8 @@ from fedslice.common.compiled import compiled, inlined, unsigned
 from fedslice.envs.candidates import NO_PAIR, UNSERVED, Attachment, Candidates
 from fedslice.envs.conditions import Conditions
 from fedslice.envs.network import Network
+from fedslice.envs.radio.links import NO_LINK, link_to
+from fedslice.envs.radio.sinr import spectral_efficiency
 
 FEATURES = (
     "immediate gain",
@@ -45,11 +47,12 @@ _UNIT_DB = 20.0
 _UNITS_PER_LOG = 10 / np.log(10) / _UNIT_DB
 _SPEED_UNIT_MPS = 10.0
 _WAIT_UNIT_SLOTS = 3.0
+_UNLINKED_AVERAGE = -2.0  # as for a station that is down
 
 
 @compiled
 def full_features(
-    network: Network, now: Conditions, last: Attachment, options: Candidates
+    network: Network, now: Conditions, average_db: FloatArray, last: Attachment, options: Candidates
 ) -> FloatArray:
     """Return the features, shape (worlds, devices, candidates, 12); zeros if not allowed.
 
@@ -60,14 +63,20 @@ def full_features(
     for w in range(worlds):
         for d in range(devices):
             if now.present[w, d]:
-                _describe_channels(now, last, options, w, d, features)
+                _describe_channels(now, average_db, last, options, w, d, features)
                 _describe_pairs(network, last, options, w, d, features)
     return features
 
 
 @inlined
 def _describe_channels(
-    now: Conditions, last: Attachment, options: Candidates, w: int, d: int, out: FloatArray
+    now: Conditions,
+    average_db: FloatArray,
+    last: Attachment,
+    options: Candidates,
+    w: int,
+    d: int,
+    out: FloatArray,
 ) -> None:
     best = second = 0.0
     for k in range(now.sinr.shape[2]):
@@ -80,10 +89,13 @@ def _describe_channels(
             continue
         station = last.station[w, d] if c == UNSERVED else options.station[w, d, c]
         if station != described:
-            described, k = station, unsigned(station)
-            efficiency = now.spectral_efficiency[w, d, k] / EFFICIENCY_UNIT
-            average = min(now.average_sinr_db[w, d, k] / _UNIT_DB, 3.0)
-            own, rival = now.sinr[w, d, k], second if now.sinr[w, d, k] == best else best
+            described, link = station, link_to(now.station, w, d, station)
+            own, average = 0.0, _UNLINKED_AVERAGE
+            if link != NO_LINK:
+                own = now.sinr[w, d, unsigned(link)]
+                average = min(average_db[w, d, unsigned(link)] / _UNIT_DB, 3.0)
+            efficiency = spectral_efficiency(own, now.max_efficiency) / EFFICIENCY_UNIT
+            rival = second if own == best else best
             lead = max(-2.0, min(np.log((own + 1e-9) / (rival + 1e-9)) * _UNITS_PER_LOG, 3.0))
         out[w, d, c, _EFFICIENCY], out[w, d, c, _AVERAGE_SINR] = efficiency, average
         out[w, d, c, _LEAD], out[w, d, c, _SPEED] = lead, speed

@@ -6,7 +6,7 @@ import numpy as np
 
 from fedslice.common.arrays import FloatArray, IntArray
 from fedslice.common.errors import UserError
-from fedslice.envs.scenario import MAX_LINKS, Scenario
+from fedslice.envs.scenario import Scenario
 
 
 class Network(NamedTuple):
@@ -21,7 +21,7 @@ class Network(NamedTuple):
 
 
 def build_network(scenario: Scenario, stations: int) -> Network:
-    _check_sizes(scenario, stations)
+    _check_outages(scenario, stations)
     bandwidth_mhz = _bandwidth_mhz(scenario, stations)
     if (is_nowhere := bandwidth_mhz.sum(axis=1) == 0).any():
         raise UserError(
@@ -43,12 +43,7 @@ def build_network(scenario: Scenario, stations: int) -> Network:
     )
 
 
-def _check_sizes(scenario: Scenario, stations: int) -> None:
-    if scenario.devices * stations > MAX_LINKS:
-        raise UserError(
-            f"devices: {scenario.devices:,} devices and {stations:,} stations make more than "
-            f"the limit of {MAX_LINKS:,} radio links"
-        )
+def _check_outages(scenario: Scenario, stations: int) -> None:
     for index, outage in enumerate(scenario.outages):
         if max(outage.stations) >= stations:
             raise UserError(f"outages.{index}.stations: the stations are 0 to {stations - 1}")

@@ -31,6 +31,7 @@ class Observation:
     conditions: Conditions
     attachment: Attachment
     candidates: Candidates
+    average_sinr_db: FloatArray  # of each link, as a moving average
     measurement: Measurement | None = None  # before the L3 filter
     reestablishing: BoolArray | None = None  # the devices to which no pair is allowed for now
 
@@ -53,8 +54,7 @@ class Observation:
     def expecting(self, sinr: FloatArray) -> Self:
         """Return the observation with the same pairs, valued on this guess of the channel."""
         sinr, scenario = np.ascontiguousarray(sinr), self.scenario
-        efficiency = spectral_efficiency(sinr, scenario.radio)
-        now = self.conditions._replace(sinr=sinr, spectral_efficiency=efficiency)
+        now = self.conditions._replace(sinr=sinr)
         options = relist(
             self.network, now, self.attachment, self.candidates, gain_weights(scenario)
         )
@@ -69,9 +69,9 @@ class Observation:
         """
         if not margin_db:
             return self
-        options = self.candidates
-        sinr = np.take_along_axis(self.conditions.sinr, options.station, axis=-1)
-        efficiency = spectral_efficiency(sinr / 10 ** (margin_db / 10), self.scenario.radio)
+        now, options = self.conditions, self.candidates
+        sinr = now.sinr_to(options.station) / 10 ** (margin_db / 10)
+        efficiency = spectral_efficiency(sinr, now.max_efficiency)
         need_mhz = options.need_mbps / np.where(options.need_mbps > 0, efficiency, 1)
         return replace(self, candidates=options._replace(need_mhz=need_mhz))
 
@@ -93,7 +93,8 @@ class Features(Part):
         raise UserError(f"{type(self).__name__} needs a method extra")
 
     def standard(self, seen: Observation) -> FloatArray:
-        return full_features(seen.network, seen.conditions, seen.attachment, seen.candidates)
+        now, average_db = seen.conditions, seen.average_sinr_db
+        return full_features(seen.network, now, average_db, seen.attachment, seen.candidates)
 
 
 class PaperFeatures(Features):

@@ -3,13 +3,19 @@
 import math
 from collections.abc import Iterable, Sequence
 from enum import IntEnum
+from functools import cache
+from statistics import NormalDist
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from fedslice.common.arrays import FloatArray
+from fedslice.common.compiled import compiled
 
 _OWN_STREAMS = 1000
+_GOLDEN_GAMMA = np.uint64(0x9E3779B97F4A7C15)
+_MIXERS = np.uint64(0xBF58476D1CE4E5B9), np.uint64(0x94D049BB133111EB)
 _RESTOCK = 4096  # numbers drawn at once for a world, since each call costs as much as a thousand
 
 
@@ -43,9 +49,11 @@ class Draws:
 
     def __init__(self, episodes: Iterable[Episode], stream: int = 0) -> None:
         self._episodes, self._stream = tuple(episodes), stream
+        self.worlds = len(self._episodes)
         seeds = ([*episode, stream] if stream else list(episode) for episode in self._episodes)
         self._generators = [np.random.Generator(np.random.SFC64(seed)) for seed in seeds]
         self._stock = np.empty((len(self._generators), 0), dtype=np.float32)
+        self._counters: NDArray[np.uint64] | None = None
 
     def apart(self, stream: int = 0) -> "Draws":
         """Return draws of their own for the same episodes, whose use changes none of these."""
@@ -63,6 +71,17 @@ class Draws:
         pairs = np.hstack([radius * np.cos(angle), radius * np.sin(angle)])
         return pairs[:, :count].reshape(-1, *shape)
 
+    def coarse_normal(self, *shape: int) -> FloatArray:
+        """Draw among 65,536 quantiles of the standard normal, which reach to 4.3.
+
+        That is several times as fast again, for noise on every link in every slot.
+        """
+        if self._counters is None:
+            self._counters = np.array(
+                [each.bit_generator.random_raw() for each in self._generators], dtype=np.uint64
+            )
+        return _among(normal_quantiles(2**16), self._counters, math.prod(shape)).reshape(-1, *shape)
+
     def _take(self, count: int) -> FloatArray:
         if count > self._stock.shape[1]:
             self._stock = np.empty((len(self._stock), max(count, _RESTOCK)), dtype=np.float32)
@@ -70,6 +89,35 @@ class Draws:
                 generator.random(dtype=np.float32, out=world)
         taken, self._stock = self._stock[:, :count], self._stock[:, count:]
         return taken
+
+
+@compiled
+def _among(values: FloatArray, counters: NDArray[np.uint64], count: int) -> FloatArray:
+    """Draw for each world among 65,536 values, by SplitMix64 (Steele, Lea and Flood, 2014).
+
+    numpy's generators would take a call for each world, which costs more than the drawing.
+    """
+    drawn = np.empty((len(counters), count), dtype=np.float32)
+    words = np.empty(count // 4 + 1, dtype=np.uint64)
+    lots = words.view(np.uint16)
+    for w in range(len(counters)):
+        counter = counters[w]
+        for index in range(len(words)):
+            counter += _GOLDEN_GAMMA
+            mixed = (counter ^ counter >> np.uint64(30)) * _MIXERS[0]
+            mixed = (mixed ^ mixed >> np.uint64(27)) * _MIXERS[1]
+            words[index] = mixed ^ mixed >> np.uint64(31)
+        counters[w] = counter
+        for index in range(count):
+            drawn[w, index] = values[lots[index]]
+    return drawn
+
+
+@cache
+def normal_quantiles(count: int) -> FloatArray:
+    """Return the middles of so many equally likely stretches of the standard normal."""
+    quantile = NormalDist().inv_cdf
+    return np.array([quantile((each + 0.5) / count) for each in range(count)], dtype=np.float32)
 
 
 def between(bounds: Sequence[float] | FloatArray, share: FloatArray) -> FloatArray:

@@ -18,8 +18,7 @@ from fedslice.envs.radio.settings import Radio
 from fedslice.envs.sections import File, PositiveRange, Range, Section, Share
 from fedslice.envs.sites.settings import Sites
 
-MAX_DEVICES = 50_000
-MAX_LINKS = 10_000_000  # devices times stations
+MAX_DEVICES = 100_000
 MAX_SLICES = 32
 MAX_SERVICES = 8  # the vertical aggregation visits every coalition of them
 MAX_SLOTS = 100_000

@@ -9,32 +9,31 @@ import numpy as np
 
 from fedslice.common.arrays import BoolArray, FloatArray, IntArray
 from fedslice.common.errors import UserError, naming_key
-from fedslice.envs.admission import Outcome, admit, settle
+from fedslice.envs.admission import Outcome
 from fedslice.envs.candidates import (
     NO_PAIR,
     Attachment,
     candidate_count,
     chosen,
-    gain_weights,
     list_candidates,
-    relist,
     unattached,
     without,
 )
-from fedslice.envs.causes import Cause, find_causes
 from fedslice.envs.conditions import Conditions, unfold
-from fedslice.envs.links import RadioLinks
-from fedslice.envs.measurement import L3Filter, Measurement, Receiver
+from fedslice.envs.link_failures import Connections
+from fedslice.envs.measurement import AverageSinr, L3Filter, Measurement, Receiver
 from fedslice.envs.mobility.movement import movement_of
 from fedslice.envs.network import build_network
 from fedslice.envs.observation import Observation, features_of
 from fedslice.envs.parts import build, checked
+from fedslice.envs.radio.links import count_links
 from fedslice.envs.radio.models import channel_of
 from fedslice.envs.randomness import Episode
 from fedslice.envs.registration import Registrar, wait_slots_of
 from fedslice.envs.rewards import Reward
 from fedslice.envs.scenario import Scenario
 from fedslice.envs.sites.layout import lay_out
+from fedslice.envs.slot import Rules, play_slot
 from fedslice.envs.traffic import traffic_of
 
 __all__ = ["Observation", "Simulator"]
@@ -52,12 +51,12 @@ class Simulator:
     registering: tuple[IntArray, BoolArray] | None = None  # as the last step left the requests
     _course: Iterator[tuple[Conditions, Measurement | None]] | None = None
     _registrar: Registrar | None = None
-    _links: RadioLinks | None = None
 
     def __init__(self, scenario: Scenario) -> None:
         self.scenario = scenario
         self.layout = lay_out(scenario)
         self.network = build_network(scenario, len(self.layout.stations_m))
+        self.links = count_links(scenario, self.layout)  # of each device
         self.candidate_count = candidate_count(self.network, scenario.candidate_stations)
         self.movement = movement_of(scenario, self.layout)
         self.channel = channel_of(scenario, self.layout)
@@ -67,9 +66,7 @@ class Simulator:
         with naming_key("reward"):
             self._reward = build(scenario.reward, Reward)
         self._wait_slots = wait_slots_of(scenario)
-        self._weights = gain_weights(scenario)
-        interruption_s = scenario.handover.interruption_ms / 1000 if scenario.is_measured else 0
-        self.interrupted_share = min(interruption_s / scenario.slot_s, 1.0)
+        self.rules = Rules.of(scenario)
 
     @property
     def finished(self) -> bool:
@@ -98,9 +95,9 @@ class Simulator:
         self._episodes, self._course = tuple(episodes), self.course(episodes)
         self._reward = build(scenario.reward, Reward)
         own_k = scenario.measurement.filter_k if filter_k is None else filter_k
-        self._filter = L3Filter(scenario, own_k)
-        if scenario.is_measured:
-            self._links = RadioLinks(scenario, worlds)
+        self._filter, self._average_sinr = L3Filter(scenario, own_k), AverageSinr()
+        self._connections = Connections.none(scenario, worlds)
+        self._all_open = np.ones((worlds, scenario.devices, self.candidate_count), dtype=bool)
         if self._wait_slots:
             self._registrar = Registrar(self._wait_slots, worlds, scenario.devices)
         self._observe(unattached(self.network, worlds, scenario.devices))
@@ -113,35 +110,10 @@ class Simulator:
         like one that has no room.
         """
         seen, now, actions = self.observation, self.truth, self._checked(actions)
-        last, options, links = seen.attachment, seen.candidates, self._links
-        registered = self._register(actions)
-        unregistered = ~chosen(registered, actions)
-        if links:
-            options = relist(self.network, now, last, options, self._weights)
-            reached, cut_off = (
-                links.within_reach(now, last, options),
-                links.reestablishing(now.slot),
-            )
-            failed = links.fail_handovers(now.slot, ~chosen(reached, actions) & ~unregistered)
-            options = without(options._replace(allowed=options.allowed & reached), cut_off | failed)
-
-        state = (self.network, now, last, options._replace(allowed=options.allowed & registered))
-        admitted = admit(*state, actions)
-        cause = find_causes(
-            self.network, now, seen.candidates, options, actions, admitted, unregistered
+        state = (self.network, now, seen.attachment, self._connections)
+        outcome, after = play_slot(
+            self.rules, *state, seen.candidates, self._register(actions), actions
         )
-        uniform_grant = self.scenario.grant == "uniform"
-        outcome, after = settle(
-            *state, admitted, self._weights, uniform_grant, self.interrupted_share
-        )
-        outcome = outcome._replace(asked=actions.copy(), cause=cause)
-        if links:
-            cause[cut_off & now.present], cause[failed] = (
-                Cause.REESTABLISHING,
-                Cause.HANDOVER_FAILED,
-            )
-            asked = chosen(options.slice, actions) != NO_PAIR
-            outcome = outcome._replace(link_failed=links.monitor(now, last, after, asked))
         if self._registrar:
             self._registrar.served(outcome.slice)
         self.rewards = checked(self._reward, "rewards", self._reward(seen, outcome), actions.shape)
@@ -173,8 +145,8 @@ class Simulator:
         self.truth, measurement = next(self._course)
         now = self._filter.believed(self.truth, measurement) if measurement else self.truth
         strongest = self.scenario.candidate_stations
-        candidates = list_candidates(self.network, now, attachment, strongest, self._weights)
-        cut_off = self._links.reestablishing(now.slot) if self._links else None
+        candidates = list_candidates(self.network, now, attachment, strongest, self.rules.weights)
+        cut_off = self._connections.reestablishing(now.slot) if self.rules.links_can_fail else None
         if cut_off is not None:
             candidates = without(candidates, cut_off)
         if self._registrar:
@@ -184,15 +156,23 @@ class Simulator:
                 self._registrar.expected_wait(now.slot), candidates.slice, -1
             )
             candidates = candidates._replace(wait_slots=waits * (candidates.slice != NO_PAIR))
+        average_db = self._average_sinr.after(now)
         self.observation = Observation(
-            self.scenario, self.network, now, attachment, candidates, measurement, cut_off
+            self.scenario,
+            self.network,
+            now,
+            attachment,
+            candidates,
+            average_db,
+            measurement,
+            cut_off,
         )
 
     def _register(self, actions: IntArray) -> BoolArray:
         """Send the requests that these actions call for, and return the candidates open already."""
         registrar, now, options = self._registrar, self.truth, self.observation.candidates
         if registrar is None:
-            return np.ones_like(options.allowed)
+            return self._all_open
         # A device that acts on measurements learns only now that its station has gone.
         registrar.drop(_lost_station(now, self.observation.attachment))
         wanted = chosen(np.where(options.allowed, options.slice, NO_PAIR), actions)
@@ -208,11 +188,12 @@ class Simulator:
                 f"actions must be whole numbers of shape {shape} (worlds, devices), "
                 f"not {actions.dtype} of shape {actions.shape}"
             )
-        if actions.min() < 0 or actions.max() >= self.candidate_count:
+        actions = np.ascontiguousarray(actions, dtype=np.int64)
+        if actions.view(np.uint64).max() >= self.candidate_count:  # a negative one is huge
             raise UserError(f"an action is a candidate's index, 0 to {self.candidate_count - 1}")
-        return np.ascontiguousarray(actions, dtype=np.int64)
+        return actions
 
 
 def _lost_station(now: Conditions, last: Attachment) -> BoolArray:
-    lost: BoolArray = (last.held_mhz > 0) & (chosen(now.sinr, last.station) == 0)
+    lost: BoolArray = (last.held_mhz > 0) & (now.sinr_to(last.station) == 0)
     return lost

@@ -7,6 +7,7 @@ from functools import lru_cache
 import numpy as np
 
 from fedslice.common.arrays import FloatArray, IntArray
+from fedslice.common.compiled import compiled, each_index
 from fedslice.envs.parts import Part, build
 from fedslice.envs.randomness import Draws, between
 from fedslice.envs.scenario import Scenario
@@ -58,12 +59,22 @@ class RedrawnTraffic(TrafficModel):
 
     def requirements(self, draws: Draws) -> Iterator[tuple[FloatArray, FloatArray]]:
         devices, chance = self.scenario.devices, self.scenario.traffic.redraw_probability
-        shares = draws.uniform(2, devices)
+        bounds = np.stack([self.demand_mbps, self.delay_budget_ms], axis=1)[:, :, None].copy()
+        values = between(bounds, draws.uniform(2, devices).swapaxes(0, 1)).copy()
         while True:
-            demand_mbps = between(self.demand_mbps, shares[:, 0])
-            yield demand_mbps, between(self.delay_budget_ms, shares[:, 1])
-            fresh = draws.uniform(3, devices)
-            shares = np.where(fresh[:, 2:] < chance, fresh[:, :2], shares)
+            yield values[0], values[1]
+            values = _redrawn(values, bounds, draws.uniform(3, devices), float(chance))
+
+
+@compiled
+def _redrawn(values: FloatArray, bounds: FloatArray, lots: FloatArray, chance: float) -> FloatArray:
+    """A device's third lot says whether the first two replace its demand and its budget."""
+    values = values.copy()
+    for which, w, d in each_index(values.shape):
+        if lots[w, 2, d] < chance:
+            lowest, highest = bounds[0, which, 0, d], bounds[1, which, 0, d]
+            values[which, w, d] = lowest + lots[w, which, d] * (highest - lowest)
+    return values
 
 
 BUILT_IN = {"redrawn": RedrawnTraffic}

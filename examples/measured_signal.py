@@ -41,7 +41,7 @@ def read_passes(path: str) -> list[Measurement]:
     loss_db = (LEVEL_DB - signal_db).fillna(np.inf).to_numpy()
     starts = np.flatnonzero(table.index.diff() > PAUSE)
     return [
-        Measurement(loss[:, None], at[:, None], np.diff(at, axis=0, prepend=at[:1])[:, None])
+        Measurement.of_all(loss[:, None], at[:, None], np.diff(at, axis=0, prepend=at[:1])[:, None])
         for loss, at in zip(np.split(loss_db, starts), np.split(position_m, starts), strict=True)
     ]
 
@@ -49,7 +49,9 @@ def read_passes(path: str) -> list[Measurement]:
 def forecasts(passes: list[Measurement], tile_m: float) -> list[np.ndarray]:
     """Return each pass's forecasts, shape (samples, samples ahead, receivers)."""
     scale = TILES_M[0] / tile_m  # a smaller world has the effect of larger tiles
-    passes = [Measurement(loss, scale * at, scale * velocity) for loss, at, velocity in passes]
+    passes = [
+        Measurement.of_all(loss, scale * at, scale * velocity) for loss, at, velocity, *_ in passes
+    ]
     area_m = np.vstack([each.position_m[:, 0] for each in passes]).max(axis=0).tolist()
     sites = {"count": passes[0].loss_db.shape[-1]}  # a map needs no station's position
     scenario = fedslice.access_scenario("streets", area_m=area_m, sites=sites)

@@ -69,7 +69,7 @@ class EvaluationReport:
             "rate_mbps": network.rate_mbps.tolist(),
             "handoff_cost": scenario.handoff_cost.model_dump(),
             "max_spectral_efficiency": scenario.radio.max_spectral_efficiency,
-            "interrupted_share": self.simulator.interrupted_share,
+            "interrupted_share": self.simulator.rules.interrupted_share,
             "stations_m": self.simulator.layout.stations_m.tolist(),
         }
         counts = {"episodes": len(self.evaluation.episodes), "tuned": self.tuned}

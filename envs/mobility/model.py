@@ -50,7 +50,8 @@ class Movement(Part, ABC):
 
 def length_m(step_m: FloatArray) -> FloatArray:
     """Return the Euclidean length of each vector, several times faster than numpy's `norm`."""
-    lengths_m: FloatArray = np.sqrt(step_m[..., 0] ** 2 + step_m[..., 1] ** 2)
+    squares_m2 = step_m * step_m
+    lengths_m: FloatArray = np.sqrt(squares_m2[..., 0] + squares_m2[..., 1])
     return lengths_m
 
 

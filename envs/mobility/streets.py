@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from fedslice.common.arrays import FloatArray, IntArray
-from fedslice.common.compiled import compiled
+from fedslice.common.compiled import compiled, inlined
 from fedslice.common.errors import UserError
 from fedslice.envs.mobility.model import Movement
 from fedslice.envs.randomness import Draws
@@ -27,7 +27,7 @@ class StreetGrid(Movement):
 
     def set_up(self, scenario: Scenario, layout: Layout) -> None:
         super().set_up(scenario, layout)
-        self._block_m = scenario.mobility.block_m
+        self._block_m = float(scenario.mobility.block_m)
         self._first = np.ceil(self.corner_m / self._block_m).astype(int)
         self._last = np.floor((self.corner_m + self.size_m) / self._block_m).astype(int)
         if (self._last <= self._first).any():
@@ -47,11 +47,11 @@ class StreetGrid(Movement):
         devices = self.scenario.devices
         stride = self.draw_strides_m(draws)[..., 0] / self._block_m
         crossing, heading, gone = self._draw_starts(draws)
+        lots: FloatArray = np.zeros((draws.worlds, devices, self._crossings + 1))
         while True:
-            yield self._block_m * (crossing + gone[..., None] * _HEADINGS[heading])
+            yield _advance(crossing, heading, gone, lots, self._first, self._last, self._block_m)
             gone += stride
-            lots = draws.uniform(devices, self._crossings + 1)
-            _pass_crossings(crossing, heading, gone, lots, self._first, self._last)
+            lots = draws.uniform(*lots.shape[1:])
 
     def _draw_starts(self, draws: Draws) -> tuple[IntArray, IntArray, FloatArray]:
         """Return each device's last crossing, its heading, and how far it has gone since."""
@@ -64,32 +64,45 @@ class StreetGrid(Movement):
 
 
 @compiled
-def _pass_crossings(
+def _advance(
     crossing: IntArray,
     heading: IntArray,
     gone: FloatArray,
     lots: FloatArray,
     first: IntArray,
     last: IntArray,
-) -> None:
-    """Carry the devices that have gone a whole block over the crossing, in place."""
+    block_m: float,
+) -> FloatArray:
+    """Carry the devices that have gone a whole block over the crossing, and return all places."""
     worlds, devices = gone.shape
+    position_m, odds = np.empty((worlds, devices, 2)), np.empty(len(_TURN_ODDS))
     for w in range(worlds):
         for d in range(devices):
             for passed in range(int(gone[w, d])):
-                crossing[w, d] += _HEADINGS[heading[w, d]]
-                odds = _odds_within(crossing[w, d], heading[w, d], first[d], last[d]).cumsum()
-                turn = np.searchsorted(odds, lots[w, d, passed] * odds[-1], side="right")
+                for axis in range(2):
+                    crossing[w, d, axis] += _HEADINGS[heading[w, d], axis]
+                _sum_odds(crossing[w, d], heading[w, d], first[d], last[d], odds)
+                turn = 0
+                while odds[turn] <= lots[w, d, passed] * odds[-1]:
+                    turn += 1
                 heading[w, d] = (heading[w, d] + turn) % 4
-            gone[w, d] %= 1
+                gone[w, d] -= 1
+            for axis in range(2):
+                blocks = crossing[w, d, axis] + gone[w, d] * _HEADINGS[heading[w, d], axis]
+                position_m[w, d, axis] = block_m * blocks
+    return position_m
 
 
-@compiled
-def _odds_within(crossing: IntArray, heading: int, first: IntArray, last: IntArray) -> IntArray:
-    """Return the odds of each turn, which are 0 for one that leaves the grid."""
-    odds = np.array(_TURN_ODDS)
+@inlined
+def _sum_odds(
+    crossing: IntArray, heading: int, first: IntArray, last: IntArray, out: FloatArray
+) -> None:
+    """Fill in the running sum of the turns' odds, which are 0 for one that leaves the grid."""
+    total = 0
     for turn in range(4):
+        odds = _TURN_ODDS[turn]
         for axis in range(2):
             ahead = crossing[axis] + _HEADINGS[(heading + turn) % 4, axis]
-            odds[turn] *= first[axis] <= ahead <= last[axis]
-    return odds
+            odds *= first[axis] <= ahead <= last[axis]
+        total += odds
+        out[turn] = total

@@ -23,6 +23,15 @@ def column_gain_db(depression_deg: FloatArray, elements: int, tilt_deg: float) -
     return gain_db
 
 
+def gain_all_round(sectors: int) -> float:
+    """Return what a site's sectors add up to far away, as a mean over directions and a ratio."""
+    if sectors == 1:
+        return 1.0
+    sideways_deg = np.arange(0.5, 180)
+    off_axis_db = np.minimum(_DB_PER_SQUARE_DEGREE * sideways_deg**2, _FRONT_TO_BACK_DB)
+    return sectors * float(np.mean(10 ** (-off_axis_db / 10)))
+
+
 @inlined
 def attenuation_db(sideways_deg: np.float32, depression_deg: np.float32) -> np.float32:
     """Return how far an element's gain lies below its peak."""

@@ -24,7 +24,7 @@ HEIGHTS_M = DEVICE_HEIGHT_M + _STOREY_M * np.r_[0, np.arange(_MAX_FLOORS)]
 
 
 class Surroundings(NamedTuple):
-    """Where each device spends an episode. Arrays run over all devices of all worlds."""
+    """Where each device spends an episode. Arrays have shape (worlds, devices)."""
 
     floor: IntArray
     depth_m: FloatArray  # from the outer wall; 0 outdoors
@@ -43,11 +43,9 @@ def draw_surroundings(radio: Radio, devices: int, draws: Draws) -> Surroundings:
         kind < 0.5, low_db + _LOW_LOSS_SPREAD_DB * spread, high_db + _HIGH_LOSS_SPREAD_DB * spread
     )
     return Surroundings(
-        floor=np.where(indoors, 1 + storey * floors, OUTDOORS).astype(int).ravel(),
-        depth_m=(indoors * depth_m).astype(np.float32).ravel(),
-        penetration_db=(indoors * (wall_db + _INSIDE_DB_PER_M * depth_m))
-        .astype(np.float32)
-        .ravel(),
+        floor=np.where(indoors, 1 + storey * floors, OUTDOORS).astype(int, order="C"),
+        depth_m=(indoors * depth_m).astype(np.float32, order="C"),
+        penetration_db=(indoors * (wall_db + _INSIDE_DB_PER_M * depth_m)).astype(np.float32, "C"),
     )
 
 

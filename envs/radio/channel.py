@@ -3,8 +3,12 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 
+import numpy as np
+
 from fedslice.common.arrays import FloatArray
-from fedslice.envs.parts import Part
+from fedslice.common.errors import UserError
+from fedslice.envs.parts import Part, checked
+from fedslice.envs.radio.links import Links, every_one, linked_sites
 from fedslice.envs.randomness import Draws
 from fedslice.envs.scenario import Scenario
 from fedslice.envs.sites.layout import Layout
@@ -13,6 +17,7 @@ from fedslice.envs.sites.layout import Layout
 #: moved to get there, (worlds, devices). Returns the loss in dB from each station's transmitter to
 #: each receiver, antennas included, as float32 of shape (worlds, devices, stations).
 LinkLoss = Callable[[FloatArray, FloatArray], FloatArray]
+SlotLinks = Callable[[FloatArray, FloatArray], Links]  # called likewise
 
 
 class Channel(Part, ABC):
@@ -35,3 +40,34 @@ class Channel(Part, ABC):
     @abstractmethod
     def start(self, draws: Draws) -> LinkLoss:
         """Begin a batch of episodes, whose random numbers must all come from `draws`."""
+
+    def start_links(self, draws: Draws) -> SlotLinks:
+        """Begin them as the simulator does. Unless this is overridden, all stations are linked."""
+        link_loss, shape = self.start(draws), (draws.worlds, self.scenario.devices)
+        station, far_gain = every_one(len(self.layout.stations_m), *shape), np.zeros(shape)
+
+        def links(position_m: FloatArray, moved_m: FloatArray) -> Links:
+            given = link_loss(position_m, moved_m)
+            loss_db = checked(self, "losses", given, station.shape, np.float32)
+            if self.scenario.radio.channel and loss_db.min() < 0:
+                raise UserError(f"{type(self).__name__} gave a loss under 0 dB; is it a gain?")
+            return Links(station, loss_db, far_gain)
+
+        return links
+
+
+class DistanceChannel(Channel):
+    """A model that knows its mean gain by distance, and so need not link far sites."""
+
+    @abstractmethod
+    def start_nearest(self, sites: int, draws: Draws) -> SlotLinks:
+        """Begin a batch of episodes in which each device is linked to so many sites."""
+
+    def start(self, draws: Draws) -> LinkLoss:
+        links = self.start_nearest(len(self.layout.sites_m), draws)
+        return lambda position_m, moved_m: links(position_m, moved_m).loss_db
+
+    def start_links(self, draws: Draws) -> SlotLinks:
+        if self.scenario.radio.channel:  # a user's subclass, whose `start` may add to the model
+            return super().start_links(draws)
+        return self.start_nearest(linked_sites(self.scenario.radio, self.layout), draws)

@@ -1,5 +1,6 @@
 """A channel from a user's file of measured or ray-traced points."""
 
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -45,7 +46,7 @@ class GainsFromFile(Channel):
     def start(self, draws: Draws) -> LinkLoss:
         radio, site = self.scenario.radio, self.layout.station_site
         links = (self.scenario.devices, len(self.layout.sites_m))
-        own = PathShadowing(links, radio.decorrelation_m, draws)
+        own = PathShadowing(radio.decorrelation_m, partial(draws.coarse_normal, *links))
 
         def loss_db(position_m: FloatArray, moved_m: FloatArray) -> FloatArray:
             own_db = radio.own_variation_db * own.advance(moved_m)[..., site]

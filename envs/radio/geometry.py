@@ -2,38 +2,56 @@
 
 import numpy as np
 
-from fedslice.common.arrays import FloatArray
-from fedslice.common.compiled import compiled, inlined
-from fedslice.envs.sites.layout import Layout
+from fedslice.common.arrays import FloatArray, IntArray
+from fedslice.common.compiled import inlined, nested, unsigned
 
 _ARCTAN_BEND = np.float32(0.596227)
 _TINY = np.float32(1e-12)
 
+# The leading bits of a float grow with its logarithm. Those of a squared distance make the rows
+# of a table that runs from 8 m to 1,000 km, in steps of at most 0.1%.
+_DROPPED_BITS = 14
+_FIRST_ROW = int(np.float32(2**6).view(np.int32)) >> _DROPPED_BITS
+_END_ROW = int(np.float32(2**40).view(np.int32)) >> _DROPPED_BITS
+_ROW_MIDDLES = (2 * np.arange(_FIRST_ROW, _END_ROW, dtype=np.int32) + 1) << _DROPPED_BITS - 1
+ROW_DISTANCES_M = np.sqrt(_ROW_MIDDLES.view(np.float32), dtype=float)
 
-def offsets_m(position_m: FloatArray, layout: Layout) -> tuple[FloatArray, FloatArray]:
-    """Return how far east and north of each site's nearest copy these (places, 2) positions lie.
 
-    Both arrays have the shape (places, sites).
+@inlined
+def table_row(square_m2: np.float32) -> int:
+    """Return the index in `ROW_DISTANCES_M` that is nearest to a distance, given its square."""
+    leading = np.int32(np.float32(square_m2).view(np.int32) >> _DROPPED_BITS)
+    return int(min(max(leading, np.int32(_FIRST_ROW)), np.int32(_END_ROW - 1)) - _FIRST_ROW)
+
+
+@nested
+def offsets_m(
+    position_m: FloatArray, site: IntArray, sites_m: FloatArray, copies_m: FloatArray
+) -> tuple[FloatArray, FloatArray]:
+    """Return how far east and north of their sites' nearest copies (devices, 2) positions lie.
+
+    `site` and the results have the shape (sites of a device, devices).
     """
-    copies_m = (layout.copies_m[:, None] + layout.sites_m).transpose(0, 2, 1)
-    return _from_nearest(position_m.astype(np.float32), copies_m.astype(np.float32, order="C"))
-
-
-@compiled
-def _from_nearest(position_m: FloatArray, copies_m: FloatArray) -> tuple[FloatArray, FloatArray]:
-    copies, _, sites = copies_m.shape
-    east_m = np.empty((len(position_m), sites), dtype=np.float32)
-    north_m = np.empty_like(east_m)
-    for p in range(len(position_m)):
-        x_m, y_m = position_m[p, 0], position_m[p, 1]
-        for s in range(sites):
-            east_m[p, s], north_m[p, s] = x_m - copies_m[0, 0, s], y_m - copies_m[0, 1, s]
-        for copy in range(1, copies):
-            for s in range(sites):
-                east, north = x_m - copies_m[copy, 0, s], y_m - copies_m[copy, 1, s]
-                if east**2 + north**2 < east_m[p, s] ** 2 + north_m[p, s] ** 2:
-                    east_m[p, s], north_m[p, s] = east, north
+    count, devices = site.shape
+    east_m, north_m = np.empty(site.shape, np.float32), np.empty(site.shape, np.float32)
+    for s in range(count):
+        for d in range(devices):
+            k = unsigned(site[s, d])
+            east_m[s, d] = np.float32(position_m[d, 0]) - sites_m[k, 0]
+            north_m[s, d] = np.float32(position_m[d, 1]) - sites_m[k, 1]
+        if len(copies_m) > 1:
+            _wrap_around(east_m[s], north_m[s], copies_m)
     return east_m, north_m
+
+
+@inlined
+def _wrap_around(east_m: FloatArray, north_m: FloatArray, copies_m: FloatArray) -> None:
+    for d in range(len(east_m)):
+        first_east, first_north = east_m[d], north_m[d]
+        for copy in range(len(copies_m)):
+            east, north = first_east - copies_m[copy, 0], first_north - copies_m[copy, 1]
+            if east**2 + north**2 < east_m[d] ** 2 + north_m[d] ** 2:
+                east_m[d], north_m[d] = east, north
 
 
 @inlined

@@ -11,12 +11,19 @@ MIN_DISTANCE_M = 10.0
 DEVICE_HEIGHT_M = 1.5
 _ENVIRONMENT_HEIGHT_M = 1.0
 LIGHT_MPS = 3e8
+LOG_PER_DB = math.log(10) / 10
 
 
 def paper_path_loss_db(distance_m: FloatArray) -> FloatArray:
     """L(d) = 34 + 40 log10(d) (Liu et al., section V)."""
     loss_db: FloatArray = 34 + 40 * np.log10(distance_m)
     return loss_db
+
+
+def mean_gain(loss_db: FloatArray, variance_db2: FloatArray | float) -> FloatArray:
+    """Return the mean of the gain, as a ratio, under log-normal shadowing around this loss."""
+    gain: FloatArray = np.exp(LOG_PER_DB**2 * variance_db2 / 2 - LOG_PER_DB * loss_db)
+    return gain
 
 
 @dataclass(frozen=True)

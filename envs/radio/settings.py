@@ -18,6 +18,7 @@ class Radio(Section):
     noise_dbm_per_hz: float = Field(-174, ge=-220, le=-100)
     noise_figure_db: float = Field(0, ge=0, le=30)
     max_spectral_efficiency: PositiveFloat = 7.4
+    linked_sites: int | None = Field(None, ge=16)  # by default all of up to 128, or else 64
 
     # For the model paper. The standard sets these for the others.
     shadowing_db: float = Field(8, ge=0, le=30)

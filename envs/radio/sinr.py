@@ -1,12 +1,16 @@
-"""From loss to SINR and spectral efficiency. Link arrays have shape (worlds, devices, stations)."""
+"""From loss to SINR and spectral efficiency. Link arrays have shape (worlds, devices, links)."""
 
 import math
+from typing import TypeVar
 
 import numpy as np
 
-from fedslice.common.arrays import BoolArray, FloatArray
-from fedslice.common.compiled import compiled
+from fedslice.common.arrays import FloatArray
+from fedslice.common.compiled import compiled, inlined
+from fedslice.envs.radio.path_loss import LOG_PER_DB
 from fedslice.envs.radio.settings import Radio
+
+_Ratio = TypeVar("_Ratio", float, FloatArray)
 
 
 def noise_dbm(radio: Radio) -> float:
@@ -15,27 +19,33 @@ def noise_dbm(radio: Radio) -> float:
     return thermal_dbm + radio.noise_figure_db
 
 
-def sinr_of(loss_db: FloatArray, transmitting: BoolArray, radio: Radio) -> FloatArray:
-    """Signal over noise and every other station at full power, as a ratio (Liu et al., II-C)."""
-    snr = np.exp((radio.power_dbm - noise_dbm(radio) - loss_db) * (math.log(10) / 10))
-    return _over_the_rest(snr.reshape(-1, len(transmitting)), transmitting).reshape(snr.shape)
+def sinr_of(loss_db: FloatArray, far_gain: FloatArray, radio: Radio) -> FloatArray:
+    """Signal over noise and every other station at full power, as a ratio (Liu et al., II-C).
+
+    A station with an infinite loss is silent. `far_gain` lacks the last axis of `loss_db`.
+    """
+    over_noise_db = radio.power_dbm - noise_dbm(radio)
+    snr = np.subtract(over_noise_db, loss_db)
+    np.exp(np.multiply(snr, LOG_PER_DB, out=snr), out=snr)
+    return _over_the_rest(snr, far_gain, 10 ** (over_noise_db / 10))
 
 
 @compiled
-def _over_the_rest(snr: FloatArray, transmitting: BoolArray) -> FloatArray:
-    devices, stations = snr.shape
-    ratio = np.empty((devices, stations))
-    for d in range(devices):
-        total = 0.0
-        for k in range(stations):
-            ratio[d, k] = snr[d, k] * transmitting[k]
-            total += ratio[d, k]
-        for k in range(stations):
-            ratio[d, k] /= total - ratio[d, k] + 1
+def _over_the_rest(snr: FloatArray, far_gain: FloatArray, snr_per_gain: float) -> FloatArray:
+    worlds, devices, links = snr.shape
+    ratio = np.empty(snr.shape)
+    for w in range(worlds):
+        for d in range(devices):
+            total = far_gain[w, d] * snr_per_gain
+            for link in range(links):
+                total += snr[w, d, link]
+            for link in range(links):
+                ratio[w, d, link] = snr[w, d, link] / (total - snr[w, d, link] + 1)
     return ratio
 
 
-def spectral_efficiency(sinr: FloatArray, radio: Radio) -> FloatArray:
+@inlined
+def spectral_efficiency(sinr: _Ratio, highest: float) -> _Ratio:
     """Shannon's log2(1 + SINR) in bit/s/Hz, up to the best modulation's."""
-    efficiency: FloatArray = np.log2(1 + sinr)
-    return efficiency.clip(0, radio.max_spectral_efficiency, out=efficiency)
+    efficiency: _Ratio = np.minimum(np.log2(1 + sinr), highest)
+    return efficiency

@@ -82,7 +82,7 @@ class SlotChoices:
         return int(is_last.argmax()) if is_last.any() else None
 
     def sinr_db(self, device: int, candidate: int) -> float:
-        sinr = self.seen.conditions.sinr[0, device, self.options.station[device, candidate]]
+        sinr = self.seen.conditions.sinr_of_device(device, self.options.station[device, candidate])
         return float(10 * np.log10(sinr)) if sinr > 0 else -np.inf
 
     def hindrance(self, device: int, candidate: int) -> Hindrance | None:

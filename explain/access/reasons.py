@@ -45,7 +45,7 @@ def _refused(choices: SlotChoices, device: int, cause: Cause) -> Reason:
     pair = None if asked == UNSERVED else choices.pair(device, asked)
     detail = f"It had asked for {pair}." if pair else ""
     if cause in (Cause.NO_BANDWIDTH, Cause.WEAK_SIGNAL) and pair:
-        true_db = 10 * np.log10(choices.step.truth.sinr[0, device, pair.station])
+        true_db = 10 * np.log10(choices.step.truth.sinr_of_device(device, pair.station))
         expected = f"{choices.sinr_db(device, asked):.1f} dB"
         detail = f"It had asked for {pair}, expecting {expected}, and the signal was {true_db:.1f}."
     return Reason(cause.name.lower(), pair, CAUSE_WORDS[cause], detail)

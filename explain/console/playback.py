@@ -24,7 +24,7 @@ class Playback:
     def __init__(self, checkpoint: Path, scenario: Scenario) -> None:
         self.simulator = Simulator(scenario)
         self.policy = open_policy(checkpoint, self.simulator).policy
-        links = scenario.devices * len(self.simulator.layout.stations_m)
+        links = scenario.devices * self.simulator.links
         self._room = max(1, MAX_KEPT_LINKS // links)
         self._frames: dict[int, Frame] = {}
         self._steps: OrderedDict[int, Step] = OrderedDict()

@@ -36,16 +36,17 @@ def forecast_loss_db(
     owners
         Whose own map each device reads. A shared map ignores it.
     filtered_db
-        The L3 filter's output, shape (worlds, devices, stations).
+        The L3 filter's output, shape (worlds, devices, links).
 
     Returns
     -------
-    The losses, shape (worlds, devices, `HORIZON`, stations), and for each device the share of its
+    The losses, shape (worlds, devices, `HORIZON`, links), and for each device the share of its
     forecast that rests on the map, from 0 to 1.
     """
     return _forecast(
         (known.keys, known.sums, known.counts, grid.stations),
         (grid.columns, grid.rows),
+        (measurement.station, grid.all_stations),
         first_keys(owners * (not known.shared)),
         measurement.position_m / grid.tile_m,
         measurement.velocity_mps * (slot_s / grid.tile_m),
@@ -60,6 +61,7 @@ def forecast_loss_db(
 def _forecast(
     entries: tuple[IntArray, IntArray, IntArray, IntArray],
     size: tuple[int, int],
+    linked: tuple[IntArray, int],
     first_key: IntArray,
     position: FloatArray,
     stride: FloatArray,
@@ -70,19 +72,23 @@ def _forecast(
 ) -> tuple[FloatArray, FloatArray]:
     """`position`, `stride` and `distances` are in tiles."""
     (prior, residual_share), (residual_tiles, hardly_moved) = weights, distances
-    worlds, devices, stations = measured_db.shape
-    loss_db = np.empty((worlds, devices, HORIZON, stations), dtype=np.float32)
+    worlds, devices, links = measured_db.shape
+    loss_db = np.empty((worlds, devices, HORIZON, links), dtype=np.float32)
     mapped = np.zeros((worlds, devices))
-    total, weight, residual_db = np.empty((3, stations), dtype=np.float32)
+    # One more place takes the entries of the stations to which a device has no link.
+    total, weight = np.zeros((2, links + 1), dtype=np.float32)
+    residual_db, link_of = np.empty(links, dtype=np.float32), np.full(linked[1], links)
     for w, d in each_index(worlds, devices):
+        for k in range(links):
+            link_of[linked[0][w, d, k]] = k
         tiles_per_slot = math.hypot(stride[w, d, 0], stride[w, d, 1])
         common_db = np.float32(0)
         for ahead in range(HORIZON + 1):
-            for k in range(stations):
+            for k in range(links):
                 total[k], weight[k] = prior * filtered_db[w, d, k], prior
             x = position[w, d, 0] + ahead * stride[w, d, 0]
             y = position[w, d, 1] + ahead * stride[w, d, 1]
-            _read_around(entries, size, first_key[d], x, y, total, weight)
+            _read_around(entries, size, first_key[d], x, y, link_of, total, weight)
             if ahead == 0:
                 common_db = _split_residual(measured_db[w, d], total, weight, residual_db)
                 continue
@@ -91,12 +97,14 @@ def _forecast(
             # Never quite 0 or 1, since 0 times an unheard station's infinite loss is no number.
             near = min(max(math.exp(-((moved / hardly_moved) ** 2)), 1e-6), 1 - 1e-6)
             as_filtered, as_mapped = np.float32(near), np.float32(1 - near)
-            for k in range(stations):
+            for k in range(links):
                 by_map_db = total[k] / weight[k] + common_db + kept * residual_db[k]
                 loss_db[w, d, ahead - 1, k] = (
                     as_filtered * filtered_db[w, d, k] + as_mapped * by_map_db
                 )
-            mapped[w, d] += (1 - np.float32(prior) / weight.max()) / HORIZON
+            mapped[w, d] += (1 - np.float32(prior) / weight[:-1].max()) / HORIZON
+        for k in range(links):
+            link_of[linked[0][w, d, k]] = links
     return loss_db, mapped
 
 
@@ -123,6 +131,7 @@ def _read_around(
     first_key: int,
     x: float,
     y: float,
+    link_of: IntArray,
     total: FloatArray,
     weight: FloatArray,
 ) -> None:
@@ -138,7 +147,7 @@ def _read_around(
                 continue
             nearness = np.float32((1 - abs(x - column)) * (1 - abs(y - row)))
             for entry in range(sums.shape[1]):
-                k = unsigned(tile_stations[tile, entry])
+                k = unsigned(link_of[unsigned(tile_stations[tile, entry])])
                 total[k] += nearness * np.float32(STEP_DB) * np.float32(sums[at, entry])
                 weight[k] += nearness * np.float32(counts[at, entry])
             at += 1

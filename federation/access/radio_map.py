@@ -19,6 +19,7 @@ from fedslice.common.arrays import BoolArray, IntArray
 from fedslice.common.compiled import compiled
 from fedslice.common.ownership import checksum
 from fedslice.envs.measurement import Measurement
+from fedslice.envs.radio.links import at_stations
 from fedslice.envs.scenario import Scenario
 from fedslice.envs.sites.layout import Layout
 
@@ -39,6 +40,7 @@ _NOT_OF_THE_PLACE = {
     "noise_figure_db",
     "max_spectral_efficiency",
     "own_variation_db",
+    "linked_sites",
 }
 
 
@@ -57,7 +59,7 @@ class Grid:
     """The tiles of one layout, numbered row by row, and the stations that each has entries for."""
 
     def __init__(self, scenario: Scenario, layout: Layout) -> None:
-        self._stations_m = layout.stations_m
+        self._stations_m, self.all_stations = layout.stations_m, len(layout.stations_m)
         self.width = min(len(layout.stations_m), _STATIONS_PER_TILE)
         least_m = math.sqrt(layout.area_m.prod() * self.width / _MAX_GRID_ENTRIES)
         self.tile_m = max(_TILE_M, least_m)
@@ -83,8 +85,8 @@ class Grid:
         corner = (self.columns - 1, self.rows - 1)
         on_grid = (measurement.position_m / self.tile_m).clip(0, corner).astype(np.int32)
         tile, loss_db = on_grid[..., 1] * self.columns + on_grid[..., 0], measurement.loss_db
-        if self.width < loss_db.shape[-1]:
-            loss_db = np.take_along_axis(loss_db, self.stations[tile], axis=-1)
+        if min(self.width, loss_db.shape[-1]) < len(self._stations_m):
+            loss_db = at_stations(loss_db, measurement.station, self.stations[tile], np.inf)
         inside = (measurement.position_m >= self._low_m) & (measurement.position_m <= self._high_m)
         heard = (present & inside.all(axis=-1))[..., None] & np.isfinite(loss_db)
         loss = np.where(heard, np.rint(loss_db / STEP_DB).clip(0, _MAX_READING), UNHEARD)

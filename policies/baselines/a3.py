@@ -8,8 +8,9 @@ import numpy as np
 from fedslice.common.arrays import BoolArray, FloatArray, IntArray
 from fedslice.common.compiled import compiled
 from fedslice.envs.admission import claim, has_room
-from fedslice.envs.candidates import UNSERVED, Candidates, chosen
+from fedslice.envs.candidates import UNSERVED, Candidates
 from fedslice.envs.network import Network
+from fedslice.envs.radio.links import NO_LINK, link_to
 from fedslice.envs.simulator import Observation
 from fedslice.policies.baselines.rule import FILTER_KS, MARGINS_DB, Rule
 
@@ -65,35 +66,38 @@ class EventA3(Rule):
     def act(self, observation: Observation) -> IntArray:
         now, options = observation.conditions, observation.with_margin(self._margin_db).candidates
         stays = (observation.attachment.held_mhz > 0) & ~self._triggered(observation)
-        # Shifted above zero, or a wait would make a costly handoff look better.
-        dearest = observation.scenario.handoff_cost.both
-        pay = options.immediate_value() + dearest / (1 + options.wait_slots)
-        sinr = np.take_along_axis(now.sinr, options.station, axis=-1)
-        suitable = options._replace(allowed=options.allowed & (sinr >= self._floor))
-        return _choose_in_turn(observation.network, suitable, now.turn_order, stays, pay)
+        if self._floor:
+            above_floor = now.sinr_to(options.station) >= self._floor
+            options = options._replace(allowed=options.allowed & above_floor)
+        dearest = float(observation.scenario.handoff_cost.both)
+        return _choose_in_turn(observation.network, options, now.turn_order, stays, dearest)
 
     def _triggered(self, seen: Observation) -> BoolArray:
         """Advance the timers, and return the devices for which one has run out."""
-        station, outdone = seen.attachment.station, self._outdone(seen)
-        if seen.conditions.slot == 0:
-            self._station, self._slots_outdone = station, np.zeros(outdone.shape, dtype=np.int32)
-        self._slots_outdone[station != self._station] = 0
-        self._station, self._slots_outdone = station, (self._slots_outdone + 1) * outdone
-        slots = self._trigger_slots + round(self._trigger_ms / 1000 / seen.scenario.slot_s)
-        triggered: BoolArray = self._slots_outdone.max(axis=-1) > slots
-        return triggered
-
-    def _outdone(self, seen: Observation) -> BoolArray:
-        """Return whether each timer's condition holds, shape (worlds, devices, timers)."""
-        now, station = seen.conditions, seen.attachment.station
-        if not seen.scenario.is_measured:
-            to_beat = 10 ** (self._hysteresis_db / 10) * chosen(now.sinr, station)
-            return np.asarray(now.sinr.max(axis=-1) > to_beat)[..., None]
-        stronger: BoolArray = (
-            now.loss_db + self._hysteresis_db < chosen(now.loss_db, station)[..., None]
+        now, serving, is_measured = (
+            seen.conditions,
+            seen.attachment.station,
+            seen.scenario.is_measured,
         )
-        np.put_along_axis(stronger, station[..., None], False, axis=-1)  # it is no neighbour
-        return stronger
+        if now.slot == 0:
+            shape = now.station.shape if is_measured else serving.shape
+            self._timed, self._slots = (serving, now.station), np.zeros(shape, dtype=np.int32)
+        if is_measured:
+            longest = _run_timers(
+                self._slots,
+                *self._timed,
+                serving,
+                now.station,
+                now.loss_db,
+                float(self._hysteresis_db),
+            )
+        else:
+            outdone = now.sinr.max(axis=-1) > 10 ** (self._hysteresis_db / 10) * now.sinr_to(
+                serving
+            )
+            longest = self._slots = (self._slots * (serving == self._timed[0]) + 1) * outdone
+        self._timed = serving, now.station
+        return longest > self._trigger_slots + round(self._trigger_ms / 1000 / seen.scenario.slot_s)
 
 
 class EventA3WithFloor(EventA3):
@@ -145,16 +149,49 @@ class A3Set5(_StandardSet):
 
 
 @compiled
+def _run_timers(
+    slots: IntArray,
+    was_serving: IntArray,
+    was_linked: IntArray,
+    serving: IntArray,
+    linked: IntArray,
+    loss_db: FloatArray,
+    hysteresis_db: float,
+) -> IntArray:
+    """Count on, in place, for how long each neighbour has been the stronger. Return the longest."""
+    worlds, devices, links = slots.shape
+    longest = np.empty((worlds, devices), dtype=np.int32)
+    for w in range(worlds):
+        for d in range(devices):
+            own, stayed = link_to(linked, w, d, serving[w, d]), serving[w, d] == was_serving[w, d]
+            own_db = np.float32(np.inf) if own == NO_LINK else loss_db[w, d, own]
+            to_beat_db, station, most = (
+                own_db - np.float32(hysteresis_db),
+                serving[w, d],
+                np.int32(0),
+            )
+            for link in range(links):
+                goes_on = stayed & (linked[w, d, link] == was_linked[w, d, link])
+                stronger = (loss_db[w, d, link] < to_beat_db) & (linked[w, d, link] != station)
+                run = np.int32(slots[w, d, link] + 1) if goes_on else np.int32(1)
+                slots[w, d, link] = run = run if stronger else np.int32(0)
+                most = max(most, run)
+            longest[w, d] = most
+    return longest
+
+
+@compiled
 def _choose_in_turn(
-    network: Network, options: Candidates, turn_order: IntArray, stays: BoolArray, pay: FloatArray
+    network: Network, options: Candidates, turn_order: IntArray, stays: BoolArray, dearest: float
 ) -> IntArray:
     actions = np.full(turn_order.shape, UNSERVED)
     for w in range(len(actions)):
         free_mhz, free_mbps = network.bandwidth_mhz.copy(), network.core_mbps.copy()
         for d in turn_order[w]:
-            held = options.is_last[w, d].argmax()
-            if stays[w, d] and claim(options, w, d, held, free_mhz, free_mbps):
-                actions[w, d] = held
+            for c in range(options.allowed.shape[2] * stays[w, d]):
+                if options.is_last[w, d, c]:
+                    actions[w, d] = c if claim(options, w, d, c, free_mhz, free_mbps) else UNSERVED
+                    break
         for d in turn_order[w]:
             if actions[w, d] != UNSERVED:
                 continue
@@ -163,8 +200,13 @@ def _choose_in_turn(
             for c in range(options.allowed.shape[2]):
                 if choice != UNSERVED and options.station[w, d, c] != options.station[w, d, choice]:
                     break
-                if pay[w, d, c] > best and has_room(options, w, d, c, free_mhz, free_mbps):
-                    choice, best = c, pay[w, d, c]
+                if has_room(options, w, d, c, free_mhz, free_mbps):
+                    # Shifted above zero, or a wait would make a costly handoff look better.
+                    net = options.gain[w, d, c] - options.handoff_cost[w, d, c]
+                    slots = 1 + options.wait_slots[w, d, c]
+                    pay = net / slots + dearest / slots
+                    if pay > best:
+                        choice, best = c, pay
             claim(options, w, d, choice, free_mhz, free_mbps)
             actions[w, d] = choice
     return actions

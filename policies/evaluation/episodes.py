@@ -86,7 +86,7 @@ def evaluate(
 ) -> Evaluation:
     """Measure each episode. Recorders see every step, one episode after another."""
     scenario = simulator.scenario
-    links = scenario.devices * len(simulator.layout.stations_m)
+    links = scenario.devices * simulator.links
     worlds = 1 if recorders else max(_LINKS_PER_BATCH // links, 1)
     rows, devices, done = [], [], 0
     for first in range(0, len(episodes), worlds):

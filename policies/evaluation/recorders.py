@@ -15,6 +15,7 @@ from fedslice.common.folders import FolderFormat
 from fedslice.common.storage import draft_of, writing_to
 from fedslice.common.tables import write_csv
 from fedslice.envs.causes import Cause
+from fedslice.envs.radio.sinr import spectral_efficiency
 from fedslice.envs.traffic import device_services
 from fedslice.policies.evaluation.episodes import Step
 
@@ -58,6 +59,8 @@ def trace_rows(step: Step) -> pa.RecordBatch:
         "cause": _CAUSE_NAMES.take(outcome.cause[0, device]),
         "link_failed": outcome.link_failed[0, device],
     }
+    if sinr_db.shape[1] < step.seen.network.bandwidth_mhz.shape[1]:
+        columns["linked_station"] = pa.ListArray.from_arrays(starts, now.station[0, device].ravel())
     if step.registering:
         columns["registering_on"], columns["queued"] = (a[0, device] for a in step.registering)
     return pa.record_batch(columns)
@@ -92,8 +95,8 @@ def slice_kpis(step: Step) -> dict[str, Any]:
     """One value for each slice, from the devices that it serves in the first world."""
     now, outcome, network = step.truth, step.outcome, step.seen.network
     device = np.flatnonzero(outcome.served[0])
-    slice_, station = outcome.slice[0, device], outcome.station[0, device]
-    rate_mbps = outcome.bandwidth_mhz[0, device] * now.spectral_efficiency[0, device, station]
+    slice_, sinr = outcome.slice[0, device], now.sinr_to(outcome.station)[0, device]
+    rate_mbps = outcome.bandwidth_mhz[0, device] * spectral_efficiency(sinr, now.max_efficiency)
     delay_ms = now.burst_kbit[0, device] / rate_mbps + network.core_delay_ms[slice_]
 
     def total(values: Any) -> FloatArray:
@@ -107,7 +110,7 @@ def slice_kpis(step: Step) -> dict[str, Any]:
         "devices": devices,
         "demand(Mbit/s)": total(now.demand_mbps[0, device]),
         "bandwidth(MHz)": total(outcome.bandwidth_mhz[0, device]),
-        "mean_sinr(dB)": total(_decibels(now.sinr[0, device, station])) / someone,
+        "mean_sinr(dB)": total(_decibels(sinr)) / someone,
         "handoffs": total(outcome.handoff_kind[0, device] > 0),
         "mean_delay(ms)": total(delay_ms) / someone,
     }

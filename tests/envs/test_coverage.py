@@ -62,7 +62,9 @@ def test_with_wrap_around_every_site_is_surrounded_as_the_middle_one_is(count):
     layout = lay_out(load_scenario("3gpp-uma", {"sites.count": count}))
     around_middle_m = np.sort(cdist(layout.sites_m[:1], layout.sites_m)[0])
     np.testing.assert_allclose(around_middle_m[1:7], 500)
-    apart_m = np.sort(np.hypot(*offsets_m(layout.sites_m, layout)))
+    each_site = np.arange(count).repeat(count).reshape(count, count)
+    found_m = offsets_m(layout.sites_m, each_site, layout.sites_m, layout.copies_m)
+    apart_m = np.sort(np.hypot(*found_m).T)
     np.testing.assert_allclose(apart_m, [around_middle_m] * count, atol=0.01)
 
 

@@ -1,12 +1,16 @@
+from functools import partial
+
 import numpy as np
 import pytest
+from scipy import stats
 
+from fedslice.common.compiled import compiled
 from fedslice.envs.loading import load_scenario
 from fedslice.envs.radio.buildings import HEIGHTS_M, OUTDOORS, draw_surroundings, wall_losses_db
 from fedslice.envs.radio.models import channel_of
 from fedslice.envs.radio.path_loss import URBAN_MODELS
 from fedslice.envs.radio.settings import Radio
-from fedslice.envs.radio.shadowing import GroundField, PathShadowing
+from fedslice.envs.radio.shadowing import PathShadowing, ground_field, read_field
 from fedslice.envs.radio.sinr import sinr_of
 from fedslice.envs.randomness import Draws, Purpose, episodes_for
 from fedslice.envs.sites.layout import lay_out
@@ -26,6 +30,11 @@ REFERENCE = {
         [1, 0.2310, 0.0360, 0.0180],
     ),
 }
+
+
+@compiled
+def field_at(field, places_m, sites):
+    return read_field(field, places_m, sites)
 
 
 def draws(seed=0):
@@ -85,12 +94,13 @@ def test_a_place_has_one_channel_for_every_device_and_episode():
 @pytest.mark.parametrize(("smooth", "at_half"), [(False, np.exp(-0.5)), (True, np.exp(-0.25))])
 def test_a_field_decorrelates_over_the_ground(smooth, at_half):
     rng = np.random.default_rng(0)
-    field, places_m = GroundField(2, 20, rng, smooth), rng.uniform(-5000, 5000, (50_000, 2))
-    here = field.at(places_m)
+    field, places_m = ground_field(2, 20, rng, smooth), rng.uniform(-5000, 5000, (50_000, 2))
+    both_sites = np.arange(2, dtype=np.int16).repeat(50_000).reshape(2, -1)
+    here = field_at(field, places_m, both_sites).T
     assert (here.mean(), here.std()) == pytest.approx((0, 1), abs=0.02)
     assert abs(np.corrcoef(here.T)[0, 1]) < 0.06
     for step_m, expected in (((0, 10), at_half), ((12, 16), np.exp(-1))):
-        found = np.corrcoef(here[:, 0], field.at(places_m + step_m)[:, 0])[0, 1]
+        found = np.corrcoef(here[:, 0], field_at(field, places_m + step_m, both_sites)[0])[0, 1]
         assert found == pytest.approx(expected, abs=0.07)
 
 
@@ -129,10 +139,10 @@ def test_a_redrawn_place_differs_between_episodes_and_not_between_devices():
 
 
 def test_shadowing_decorrelates_with_distance():
-    field = PathShadowing((40_000, 1), 50, draws())
-    before = field.advance(np.zeros((1, 1))).copy()
+    field = PathShadowing(50, partial(draws().coarse_normal, 40_000, 1))
+    before = field.advance(np.zeros((1, 40_000)))
     for _ in range(5):
-        after = field.advance(np.full((1, 1), 10.0))
+        after = field.advance(np.full((1, 40_000), 10.0))
     assert np.corrcoef(before.ravel(), after.ravel())[0, 1] == pytest.approx(np.exp(-1), abs=0.02)
     assert after.std() == pytest.approx(1, abs=0.02)
 
@@ -140,7 +150,17 @@ def test_shadowing_decorrelates_with_distance():
 def test_sinr_counts_every_other_station_that_is_up():
     received_mw = 10 ** ((47 - np.array([120.0, 130.0])) / 10)
     noise_mw = 10 ** (-174 / 10) * 20e6
-    found = sinr_of(np.array([120.0, 130.0, 100.0]), np.array([True, True, False]), Radio())
-    np.testing.assert_allclose(
-        found, [*(received_mw / (received_mw[::-1] + noise_mw)), 0], rtol=1e-9
-    )
+    far_mw = 10 ** ((47 - 125) / 10)
+    found = sinr_of(np.array([[[120, 130, np.inf]]]), np.array([[10**-12.5]]), Radio())
+    expected = [*(received_mw / (received_mw[::-1] + far_mw + noise_mw)), 0]
+    np.testing.assert_allclose(found[0, 0], expected, rtol=1e-9)
+
+
+def test_the_noise_of_links_is_normal_independent_and_the_same_in_any_batch():
+    episodes = episodes_for(Purpose.TEST, 2)
+    both, second = Draws(episodes), Draws(episodes[1:])
+    first_slot, next_slot = both.coarse_normal(50_001), both.coarse_normal(50_001)
+    assert stats.kstest(first_slot.ravel(), "norm").pvalue > 0.001
+    series = [*first_slot, *next_slot, *(np.roll(first_slot[0], lag) for lag in (1, 4))]
+    np.testing.assert_allclose(np.corrcoef(series), np.eye(6), atol=4 / np.sqrt(50_000))
+    np.testing.assert_array_equal(second.coarse_normal(50_001), first_slot[1:])

@@ -34,7 +34,7 @@ def test_paths_in_a_file_start_from_its_folder(tmp_path):
         ("radio.modle=umi", "radio.modle: unknown key"),
         ("devices=0", "devices: .*greater than"),
         ("devices=yes", "devices: .*number"),
-        ("devices=1000000000", "devices: .*50000"),
+        ("devices=1000000000", "devices: .*100000"),
         ("devices.x=1", "devices.x: no such key"),
         ("slices.9.rate_mbps=1", "slices.9.rate_mbps: no such key"),
         ("slot_s=.nan", "slot_s: .*finite"),
@@ -58,11 +58,6 @@ def test_paths_in_a_file_start_from_its_folder(tmp_path):
 def test_a_mistake_is_named_by_its_key(change, message):
     with pytest.raises(UserError, match=message):
         Simulator(load_scenario("paper", parse_assignments([change])))
-
-
-def test_too_many_links_are_refused():
-    with pytest.raises(UserError, match=r"devices: .* radio links"):
-        Simulator(load_scenario("city", {"devices": 50_000, "sites.count": 2000}))
 
 
 @pytest.mark.parametrize(

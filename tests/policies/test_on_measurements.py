@@ -46,7 +46,7 @@ class Disturbed(Channel):
 
     def __init__(self, channel, first_slot):
         self._channel, self._first_slot = channel, first_slot
-        self.layout = channel.layout
+        self.set_up(channel.scenario, channel.layout)
 
     def start(self, draws):
         loss_db, rng = self._channel.start(draws), np.random.default_rng(0)
@@ -65,7 +65,10 @@ class Clairvoyant(Simulator):
 
     def course(self, episodes):
         for now in self.conditions(episodes):
-            yield now, Measurement(now.loss_db, now.position_m, np.zeros_like(now.position_m))
+            yield (
+                now,
+                Measurement.of_all(now.loss_db, now.position_m, np.zeros_like(now.position_m)),
+            )
 
 
 def policy_named(name):

@@ -73,7 +73,9 @@ def test_among_many_stations_a_tile_keeps_the_nearest():
     grid = Grid(simulator.scenario, simulator.layout)
     loss_db = 60.0 + np.arange(100)
     place_m = np.array([[[404.0, 804.0]]])  # a tile's centre
-    readings = grid.readings(Measurement(loss_db[None, None], place_m, 0), np.ones((1, 1), bool))
+    readings = grid.readings(
+        Measurement.of_all(loss_db[None, None], place_m, 0), np.ones((1, 1), bool)
+    )
     found = entries(pool(RadioMap.empty(grid, shared=True), grid, [readings]), grid)
     distance_m = np.linalg.norm(simulator.layout.stations_m - place_m[0], axis=1)
     nearest = np.sort(distance_m.argsort()[:64])
@@ -120,14 +122,16 @@ def plane_db(position_m):
 def mapped_plane():
     grid, _ = driven({}, 0)
     centres_m = 4.0 + 8 * np.array(list(np.ndindex(25, 25)))[None]
-    page = grid.readings(Measurement(plane_db(centres_m), centres_m, 0), np.ones((1, 625), bool))
+    page = grid.readings(
+        Measurement.of_all(plane_db(centres_m), centres_m, 0), np.ones((1, 625), bool)
+    )
     return grid, pool(RadioMap.empty(grid, shared=True), grid, [page] * 1000)
 
 
 def forecast_at(known, grid, velocity_mps, residual_db, filtered_db=0):
     """The forecast above the plane, for a device that measures `residual_db` above it."""
     start_m, velocity_mps = np.array([[[61.0, 143.0]]]), np.array([[velocity_mps]], dtype=float)
-    measured = Measurement(plane_db(start_m) + residual_db, start_m, velocity_mps)
+    measured = Measurement.of_all(plane_db(start_m) + residual_db, start_m, velocity_mps)
     filtered_db = plane_db(start_m) + filtered_db
     loss_db, trust = forecast_loss_db(known, grid, np.zeros(1, int), measured, filtered_db, 1)
     path_m = start_m[0] + np.arange(1, HORIZON + 1)[:, None] * velocity_mps[0]

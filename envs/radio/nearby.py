@@ -1,0 +1,95 @@
+"""Following which sites are nearest to each device, and what all the others add up to.
+
+A device is linked afresh once it has moved an eighth of the way to its farthest linked site. So
+a slot costs about as much for each device in a network of any size.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from fedslice.common.arrays import FloatArray, IntArray
+from fedslice.common.compiled import compiled, unsigned
+from fedslice.envs.mobility.model import length_m
+from fedslice.envs.radio.geometry import ROW_DISTANCES_M, table_row
+from fedslice.envs.radio.links import every_one
+from fedslice.envs.sites.layout import Layout
+
+#: The mean gain of one site's stations together, at each of these distances. It has a row for
+#: each kind of place at which a device may be, such as a floor.
+MeanGain = Callable[[FloatArray], FloatArray]
+
+_LEEWAY = 1 / 8
+_COARSER_BITS = 5  # far sites are looked up to about 2% of their distance
+
+
+class NearbySites:
+    """`site`, `station` and `far_gain` are replaced when they change, and never overwritten."""
+
+    def __init__(self, layout: Layout, count: int, kind: IntArray, mean_gain: MeanGain) -> None:
+        """Link `count` sites. `kind` is each device's row of `mean_gain`, (worlds, devices)."""
+        self.site = every_one(count, *kind.shape)
+        self.station = every_one(count * layout.sectors, *kind.shape)
+        self.far_gain = np.zeros(kind.shape)
+        self._layout, self._kind, self._has_all = layout, kind, count == len(layout.sites_m)
+        if not self._has_all:
+            self._mean_gain = mean_gain(ROW_DISTANCES_M[2**_COARSER_BITS // 2 :: 2**_COARSER_BITS])
+            self._linked_at_m, self._leeway_m = np.zeros((*kind.shape, 2)), np.zeros(kind.shape)
+
+    def follow(self, position_m: FloatArray) -> None:
+        """Link afresh the devices that have moved far enough."""
+        if self._has_all:
+            return
+        moved = length_m(position_m - self._linked_at_m) >= self._leeway_m
+        if not moved.any():
+            return
+        layout, count, here_m = self._layout, self.site.shape[-1], position_m[moved]
+        distance_m, nearest = layout.site_tree.query(here_m, count + 1)
+        reach_m = distance_m[:, -2:].mean(axis=1)  # between the last that is linked and the next
+        self._linked_at_m[moved], self._leeway_m[moved] = here_m, _LEEWAY * reach_m
+
+        self.site, self.far_gain = self.site.copy(), self.far_gain.copy()
+        self.site[moved] = _in_former_places(self.site[moved], nearest, len(layout.sites_m))
+        sites_m = layout.sites_m.T.astype(np.float32, order="C")
+        self.far_gain[moved] = _summed_beyond(
+            reach_m, here_m.astype(np.float32), sites_m, self._mean_gain, self._kind[moved]
+        )
+        sectors = np.arange(layout.sectors, dtype=np.int16)
+        self.station = (self.site[..., None] * layout.sectors + sectors).reshape(*moved.shape, -1)
+
+
+@compiled
+def _in_former_places(former: IntArray, nearest: IntArray, sites: int) -> IntArray:
+    """Keep each site that is still among the nearest where it was, and fill the gaps."""
+    devices, count = former.shape
+    placed = former.copy()
+    is_near_to, was_near_to = np.full(sites, -1), np.full(sites, -1)
+    for d in range(devices):
+        for link in range(count):
+            is_near_to[nearest[d, link]], was_near_to[former[d, link]] = d, d
+        new = 0
+        for link in range(count):
+            if is_near_to[former[d, link]] != d:
+                while was_near_to[nearest[d, new]] == d:
+                    new += 1
+                placed[d, link], new = nearest[d, new], new + 1
+    return placed
+
+
+@compiled
+def _summed_beyond(
+    reach_m: FloatArray, here_m: FloatArray, sites_m: FloatArray, gain: FloatArray, kind: IntArray
+) -> FloatArray:
+    """Return the summed gain of the sites beyond each device's reach. `sites_m` is (2, sites)."""
+    summed, rows = np.zeros(len(here_m)), np.empty(sites_m.shape[1], dtype=np.uint32)
+    farthest = gain.shape[1] - 1  # whose gain is as good as none
+    for d in range(len(here_m)):
+        x_m, y_m, least_m2 = here_m[d, 0], here_m[d, 1], np.float32(reach_m[d] ** 2)
+        for s in range(len(rows)):
+            square_m2 = (x_m - sites_m[0, s]) ** 2 + (y_m - sites_m[1, s]) ** 2
+            rows[s] = table_row(square_m2) >> _COARSER_BITS if square_m2 > least_m2 else farthest
+        total, own = 0.0, gain[kind[d]]
+        for s in range(len(rows)):
+            total += float(own[unsigned(rows[s])])
+        summed[d] = total
+    return summed

@@ -1,0 +1,125 @@
+"""Links to the nearest sites alone, against links to all of them."""
+
+import itertools
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.spatial.distance import cdist
+
+from fedslice.common.errors import UserError
+from fedslice.envs.loading import load_scenario
+from fedslice.envs.radio.sinr import sinr_of
+from fedslice.envs.randomness import Draws, Purpose, episodes_for
+from fedslice.envs.simulator import Simulator
+from fedslice.federation.access.outlook import MapReader
+from fedslice.federation.access.radio_map import Grid, RadioMap
+from fedslice.policies.assessment import evaluate_policy
+from fedslice.policies.baselines.a3 import EventA3
+from fedslice.policies.evaluation import play
+
+EPISODE = episodes_for(Purpose.TEST, 1)
+# With nothing drawn for each link, both kinds of network have the same devices and place.
+EXACT = {"radio.own_variation_db": 0, "radio.shadowing_db": 0}
+TOWN = {"devices": 400, "sites.count": 300, "area_m": [2500, 2500], "slots": 40} | EXACT
+FAST = {"mobility.speed_mps": [30, 60]}
+
+
+def simulators(preset, settings):
+    return [
+        Simulator(load_scenario(preset, settings | {"radio.linked_sites": sites}))
+        for sites in (None, 2000)
+    ]
+
+
+@pytest.mark.parametrize(
+    ("preset", "settings"),
+    [
+        ("city", {}),
+        ("city", {"radio.model": "paper"}),
+        ("city", {"radio.model": "uma", "sites.sectors": 3, "radio.indoor_share": 0.5}),
+    ],
+)
+def test_far_sites_still_interfere(preset, settings):
+    sparse, dense = simulators(preset, TOWN | FAST | settings)
+    now = next(itertools.islice(sparse.conditions(EPISODE), 30, None))
+    whole = dense.channel.start_links(Draws(EPISODE))(now.position_m, now.speed_mps)
+    whole_sinr = sinr_of(whole.loss_db, whole.far_gain, dense.scenario.radio)
+    assert now.station.shape[-1] == 64 * sparse.layout.sectors
+    np.testing.assert_array_equal(np.take_along_axis(whole.loss_db, now.station, -1), now.loss_db)
+
+    gain = 10 ** (-whole.loss_db.astype(float) / 10)
+    np.put_along_axis(gain, now.station, 0, -1)
+    assert np.mean(gain.sum(axis=-1) / now.far_gain) == pytest.approx(1, abs=0.15)
+
+    def error_db(sinr):
+        return np.mean(10 * np.log10(sinr.max(axis=-1) / whole_sinr.max(axis=-1)))
+
+    without_far = sinr_of(now.loss_db, 0 * now.far_gain, sparse.scenario.radio)
+    assert abs(error_db(now.sinr)) < error_db(without_far) / 3
+
+
+def test_links_follow_a_device_and_keep_their_places():
+    simulator, _ = simulators("city", TOWN | FAST)
+    slots = list(itertools.islice(simulator.conditions(EPISODE), 40))
+    assert (slots[0].station != slots[-1].station).mean() > 0.3
+    for before, now in itertools.pairwise(slots):
+        ranked = cdist(now.position_m[0], simulator.layout.stations_m).argsort()
+        for was, linked, nearest in zip(before.station[0], now.station[0], ranked, strict=True):
+            assert len(set(linked)) == 64
+            assert set(nearest[:16]) <= set(linked)
+            assert not set(was[was != linked]) & set(linked)
+
+
+def test_a_new_link_starts_its_filter_afresh():
+    simulator, _ = simulators("city", TOWN | FAST | {"measurement.filter_k": 19})
+    before, now = (
+        step.seen for step in itertools.islice(play(EventA3(), simulator, EPISODE), 9, 11)
+    )
+    is_new = before.conditions.station != now.conditions.station
+    is_raw = now.conditions.loss_db == now.measurement.loss_db
+    assert is_new.any()
+    assert is_raw[is_new].all()
+    assert is_raw[~is_new].mean() < 0.01
+
+
+@pytest.mark.parametrize("policy", ["a3-set1", "gac"])
+def test_a_policy_fares_as_it_does_with_all_links(policy):
+    settings = TOWN | {"devices": 2000, "slots": 20, "measurement.error_db": 0}
+    sparse, dense = (
+        evaluate_policy(policy, each.scenario, 1).evaluation.means()
+        for each in simulators("city", settings)
+    )
+    for metric in ("reward", "served_share"):
+        assert sparse[metric] == pytest.approx(dense[metric], rel=0.01)
+
+
+def test_the_forecast_of_a_link_is_that_of_its_station():
+    forecasts = []
+    for simulator in simulators("city", TOWN | {"measurement.error_db": 0}):
+        grid, seen = Grid(simulator.scenario, simulator.layout), simulator.reset(EPISODE)
+        # Devices stand still in the first measurement, so their forecast is what they measure.
+        pages = [grid.readings(seen.measurement, seen.conditions.present)]
+        known = RadioMap.empty(grid, shared=True).with_readings(grid, pages)
+        outlook = MapReader(grid, known, np.zeros(400, int)).outlook(seen)
+        assert outlook.mapped.mean() > 0.2
+        forecasts.append(outlook.efficiencies[0][0, :, 1])
+    assert np.median(abs(forecasts[0] - forecasts[1])) < 0.05 < forecasts[1].std()
+
+
+def test_a_trace_names_the_station_of_each_sinr(tmp_path):
+    sparse, _ = simulators("city", TOWN | {"slots": 3})
+    evaluate_policy("gac", sparse.scenario, 1, trace=tmp_path / "trace.parquet")
+    served = pd.read_parquet(tmp_path / "trace.parquet").query("station >= 0")
+    assert len(served) > 600
+    for row in served.itertuples():
+        sinr_db = row.sinr_db[list(row.linked_station).index(row.station)]
+        rate_mbps = row.bandwidth_mhz * min(np.log2(1 + 10 ** (sinr_db / 10)), 7.4)
+        radio_budget_ms = row.delay_budget_ms - sparse.network.core_delay_ms[row.slice]
+        assert rate_mbps == pytest.approx(max(row.demand_mbps, row.burst_kbit / radio_budget_ms))
+
+
+def test_too_many_links_are_refused():
+    settings = {"devices": 100_000, "sites.count": 300, "sites.sectors": 6}
+    with pytest.raises(UserError, match=r"384 stations.*20,000,000.*radio\.linked_sites"):
+        Simulator(load_scenario("city", settings))
