@@ -6,11 +6,17 @@ from pathlib import Path
 
 import pandas as pd
 
-from fedslice.common.errors import naming_key
+from fedslice.common.errors import UserError, naming_key
 from fedslice.envs.randomness import Episode, Purpose
 from fedslice.envs.scenario import Scenario
 from fedslice.envs.simulator import Simulator
-from fedslice.policies.catalogue import PolicySource, load_trained, open_policy, policy_class
+from fedslice.policies.catalogue import (
+    PolicySource,
+    digest_of,
+    load_trained,
+    open_policy,
+    policy_class,
+)
 from fedslice.policies.checkpoints import CURVE_FILE
 from fedslice.policies.evaluation import evaluate
 from fedslice.policies.evaluation.bound import reward_bound
@@ -34,6 +40,7 @@ class Job:
     policy: PolicySource | None = None
     run: Run | None = None
     rounds: int = 0
+    digest: str | None = None  # of the policy's weights as the plan found them, if it is a folder
 
 
 def prepare_jobs(plan: Plan, own: OwnPolicies, trials: list[Trial]) -> list[Job]:
@@ -47,7 +54,7 @@ def prepare_jobs(plan: Plan, own: OwnPolicies, trials: list[Trial]) -> list[Job]
             job = Job(run.scenario, tests, run=run, rounds=rounds)
         else:
             policy = None if method == BOUND else own.get(method, plan.definition(method))
-            job = Job(scenario, tests, policy)
+            job = Job(scenario, tests, policy, digest=plan.trained.get(method))
         if repr(job.scenario) not in checked:
             Simulator(job.scenario)
         if method not in checked:
@@ -77,6 +84,8 @@ def carry_out(job: Job, scratch: Path) -> Path:
         rows = pd.DataFrame({BOUND: [reward_bound(simulator, test) for test in job.tests]})
     else:
         ready = open_policy(policy, simulator)
+        if job.digest and digest_of(Path(str(policy))) != job.digest:
+            raise UserError(f"{policy} was trained anew or further since the comparison began")
         evaluation = evaluate(ready.policy, simulator, job.tests)
         tuned = " ".join(f"{key}={value}" for key, value in ready.tuned.items())
         rows = evaluation.episodes.assign(tuned=tuned, protocol=ready.policy.protocol)

@@ -17,6 +17,7 @@ from fedslice.envs.loading import load_scenario
 from fedslice.explain.access.latex import escaped
 from fedslice.policies.baselines.a3 import EventA3
 from fedslice.policies.experiments.comparison import Over, Plan, load_comparison, trial_counts
+from fedslice.policies.experiments.trials import carry_out, prepare_jobs
 from fedslice.policies.specs import parse_method, split_outside_brackets
 from fedslice.scripts.workflows.access.choices import chosen_methods
 
@@ -227,6 +228,19 @@ def test_a_resume_without_methods_refuses_a_run_that_was_trained_anew(ray_runnin
     (tmp_path / "c/trials/mine-4-from0/results.csv").unlink()
     with pytest.raises(UserError, match="its mine is not what it was"):
         library.compare_access(resume=True, **how)
+
+
+def test_a_trial_refuses_a_run_that_was_trained_further_since_the_plan(tmp_path):
+    run = {"out": tmp_path / "run", "method": "ppo", "resume": True, **SMALL}
+    library.train_access(**run, rounds=1)
+    chosen = chosen_methods({"mine": run["out"]})
+    named = {key: getattr(chosen, key) for key in ("methods", "definitions", "trained")}
+    plan = Plan(scenario=load_scenario("paper", SMALL), devices=(4,), episodes=1, **named)
+    (job,) = prepare_jobs(plan, {}, plan.trials()[:1])
+    assert (carry_out(job, tmp_path) / "results.csv").exists()
+    library.train_access(**run, rounds=2)
+    with pytest.raises(UserError, match="trained anew or further since the comparison began"):
+        carry_out(job, run["out"])
 
 
 @pytest.mark.parametrize(
