@@ -43,7 +43,7 @@ _DIGITS: dict[DecimalMark, re.Pattern[str]] = {
     ",": re.compile(r"[+-]?(?:(?:\d+|[1-9]\d{0,2}(?:[.' ]\d{3})+)(?:,\d*)?|,\d+)"),
 }
 _TYPOGRAPHIC = str.maketrans({"\N{MINUS SIGN}": "-", "\N{RIGHT SINGLE QUOTATION MARK}": "'"})
-_LONGEST = 100
+_MAX_CELL_LENGTH = 100
 
 
 @dataclass(frozen=True)
@@ -108,7 +108,7 @@ def is_quantity(text: str) -> bool:
 
 
 def _match(text: str) -> re.Match[str] | None:
-    if len(text) > _LONGEST:
+    if len(text) > _MAX_CELL_LENGTH:
         return None
     if not text.isascii():
         text = unicodedata.normalize("NFKC", text).translate(_TYPOGRAPHIC)

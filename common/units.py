@@ -87,7 +87,7 @@ _NO_UNITS_IN_NAMES = {
     "ei",
     "pi",
 }
-_LONGEST_NAME = 200  # keeps the patterns below quick
+_MAX_NAME_LENGTH = 200  # keeps the patterns below quick
 _SIZE_WORDS = {"ram", "mem", "memory", "storage", "disk", "heap", "swap", "cache", "buffer", "rss"}
 
 
@@ -122,7 +122,7 @@ def names_a_size(name: str) -> bool:
 
 def split_unit(name: str) -> tuple[str, str]:
     """Split a name such as `delay(ms)` or `delay_ms` into its stem and its unit, or ""."""
-    if len(name) > _LONGEST_NAME:
+    if len(name) > _MAX_NAME_LENGTH:
         return name, ""
     if bracketed := re.fullmatch(r"(.*)[(\[]\s*([^()\[\]\d]{1,16}?)\s*[)\]]", name):
         return bracketed[1].strip(), bracketed[2]

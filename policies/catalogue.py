@@ -30,7 +30,7 @@ from fedslice.policies.training import TrainingResult
 
 if TYPE_CHECKING:
     from fedslice.policies.ddqn.stored import StoredPolicy
-    from fedslice.policies.ppo.policy import StoredPPO
+    from fedslice.policies.ppo.stored import StoredPPO
 
 BASELINES = {
     "gac": "fedslice.policies.baselines.gac:MostFreeBandwidth",
@@ -107,7 +107,7 @@ def open_policy(
 def load_trained(folder: Path) -> "StoredPolicy | StoredPPO":
     """Read the newest policy that a folder holds. Only this loads torch, which rules do without."""
     from fedslice.policies.ddqn.stored import StoredPolicy
-    from fedslice.policies.ppo.policy import StoredPPO
+    from fedslice.policies.ppo.stored import StoredPPO
 
     folder = find_policy_folder(folder)
     card = POLICY_FORMAT.read(folder, only=()).description

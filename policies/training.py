@@ -28,7 +28,8 @@ from fedslice.policies.ppo.hyperparameters import PPOHyperparameters
 from fedslice.policies.runs import Run, read_curve, save_progress
 
 _VALIDATION_EPISODES = 4
-_GLANCE_EVERY, _LONGEST_GLANCE_SLOTS = 5, 1000  # a longer episode would outlast the rounds between
+_DEFAULT_VALIDATE_EVERY = 5  # rounds, on one episode
+_MAX_SLOTS_VALIDATED_BY_DEFAULT = 1000  # a longer episode would outlast the rounds between
 
 
 class Trainer(Protocol):
@@ -205,11 +206,11 @@ class _Validator:
     def figures(self, trainer: Trainer) -> dict[str, float]:
         """Return the curve's columns of validation, if this round has them."""
         if self.every:
-            count = _VALIDATION_EPISODES * (trainer.rounds % self.every == 0)
+            count, is_due = _VALIDATION_EPISODES, trainer.rounds % self.every == 0
         else:
-            is_due = trainer.rounds == 1 or trainer.rounds % _GLANCE_EVERY == 0
-            count = int(is_due and self._simulator.scenario.slots <= _LONGEST_GLANCE_SLOTS)
-        if not count:
+            count, is_due = 1, trainer.rounds == 1 or trainer.rounds % _DEFAULT_VALIDATE_EVERY == 0
+            is_due &= self._simulator.scenario.slots <= _MAX_SLOTS_VALIDATED_BY_DEFAULT
+        if not is_due:
             return {}
         episodes = episodes_for(Purpose.VALIDATION, count)
         means = evaluate(trainer.policy(), self._simulator, episodes).means()

@@ -11,7 +11,6 @@ import safetensors.numpy
 import safetensors.torch
 import torch
 from pydantic import BaseModel, Field
-from safetensors import SafetensorError
 
 from fedslice.common.arrays import IntArray
 from fedslice.common.errors import UserError
@@ -25,11 +24,11 @@ from fedslice.envs.traffic import device_services
 from fedslice.federation.access.exchange import Ledger
 from fedslice.federation.access.outlook import MapReader
 from fedslice.federation.access.radio_map import Grid, RadioMap
-from fedslice.policies.checkpoints import POLICY_FORMAT, WEIGHTS_FILE
 from fedslice.policies.ddqn.hyperparameters import Hyperparameters
 from fedslice.policies.ddqn.networks import NetworkShape, QNetworks
 from fedslice.policies.ddqn.policy import LearnedPolicy
 from fedslice.policies.ppo.hyperparameters import is_ppo
+from fedslice.policies.stored_weights import StoredWeights, reading_policy
 
 _MAP_FILE = "radio-map.safetensors"
 
@@ -46,30 +45,22 @@ class PolicyCard(BaseModel, frozen=True, validate_by_name=True, serialize_by_ali
 
 
 @dataclass(frozen=True)
-class StoredPolicy:
-    card: PolicyCard
-    weights: dict[str, torch.Tensor]
+class StoredPolicy(StoredWeights[PolicyCard]):
     radio_map: RadioMap | None = None
 
     @classmethod
     def load(cls, folder: Path) -> Self:
-        stored = POLICY_FORMAT.read(folder, only=(WEIGHTS_FILE, _MAP_FILE))
-        if is_ppo(stored.description):
-            raise UserError(f"{folder} holds a policy of ppo, which has no Q-networks")
-        try:
-            weights = safetensors.torch.load(stored.files[WEIGHTS_FILE])
+        with reading_policy(folder, _MAP_FILE) as (stored, weights):
+            if is_ppo(stored.description):
+                raise UserError(f"{folder} holds a policy of ppo, which has no Q-networks")
             card, radio_map = PolicyCard.model_validate(stored.description), None
             if card.place:
                 radio_map = RadioMap.from_arrays(safetensors.numpy.load(stored.files[_MAP_FILE]))
             return cls(card, weights, radio_map)
-        except (KeyError, ValueError, SafetensorError) as error:
-            raise UserError(f"{folder} is damaged: {error}") from error
 
     @contextmanager
     def writing(self, folder: Path) -> Iterator[Path]:
-        """Store the policy, with the files that the block adds to the draft that it is given."""
-        with POLICY_FORMAT.writing(folder, self.card.model_dump(mode="json")) as draft:
-            (draft / WEIGHTS_FILE).write_bytes(safetensors.torch.save(self.weights))
+        with super().writing(folder) as draft:
             if self.radio_map:
                 (draft / _MAP_FILE).write_bytes(safetensors.numpy.save(self.radio_map.arrays()))
             yield draft

@@ -31,7 +31,7 @@ BOUND = "bound"
 
 # What a variant may change in the scenario. None of it alters the episodes or the bound.
 _VARIANT_KEYS = ("observation", "reward", "grant", "candidate_stations")
-_LONGEST_NAME = 100  # of a method or a value, in the name of a trial's folder
+_MAX_NAME_BYTES = 100  # of a method or a value, in the name of a trial's folder
 
 #: A value of the swept key, as the tables hold it.
 Point = int | float | str
@@ -215,8 +215,8 @@ def _short(point: Point) -> str:
 
 def _as_file_name(text: str) -> str:
     name = re.sub(r"[^\w.+=-]", "_", text)
-    if len(name.encode()) > _LONGEST_NAME:
-        start = name.encode()[:_LONGEST_NAME].decode(errors="ignore")
+    if len(name.encode()) > _MAX_NAME_BYTES:
+        start = name.encode()[:_MAX_NAME_BYTES].decode(errors="ignore")
         return f"{start}_{zlib.crc32(text.encode()):08x}"
     return name
 

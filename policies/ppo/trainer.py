@@ -17,7 +17,8 @@ from fedslice.envs.simulator import Observation, Simulator
 from fedslice.envs.turns import take_turns
 from fedslice.policies.ppo.hyperparameters import PPOHyperparameters
 from fedslice.policies.ppo.networks import summarised, turn_log_probabilities
-from fedslice.policies.ppo.policy import PPOPolicy, StoredPPO
+from fedslice.policies.ppo.policy import PPOPolicy
+from fedslice.policies.ppo.stored import StoredPPO
 
 _STATE_FILE = "training.safetensors"
 _PPO_STREAM = len(Purpose) + 3  # apart from the episodes' and the DDQN's
