@@ -1,4 +1,7 @@
+import gc
+import io
 import json
+import logging
 import os
 import re
 import shutil
@@ -6,11 +9,13 @@ import signal
 import subprocess
 import sys
 import time
+from contextlib import chdir, redirect_stderr, redirect_stdout
 from dataclasses import dataclass
 from pathlib import Path
 
 import pytest
 from hypothesis import settings
+from xdist.scheduler import LoadFileScheduling
 
 from fedslice.common.cluster import start_ray
 
@@ -20,8 +25,66 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 # Or the tests, and the commands that they start, would join the cluster that it names.
 os.environ.pop("RAY_ADDRESS", None)
 
+# Each worker has a core, and the idle threads of numpy and torch would spin on the other's.
+os.environ.setdefault("OMP_NUM_THREADS", "1")
+
+# Or each command that a test starts would compile the package's source again.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
+
+# A file stands at the longest of these prefixes that it has. Access control is at one end and
+# latency at the other, each with its longest files outermost.
+LINE_OF_FILES = (
+    "tests/scripts/test_access",
+    "tests/scripts/test_examples",
+    "tests/policies",
+    "tests/scripts/test_two_nodes",
+    "tests/scripts",
+    "tests/api",
+    "tests/envs",
+    "tests/federation",
+    "tests/explain/access",
+    "",
+    "tests/api/test_estimator",
+    "tests/explain/monitoring",
+    "tests/explain/console",
+    "tests/explain",
+    "tests/scripts/test_latency",
+    "tests/scripts/test_installed",
+    "tests/federation/latency",
+)
+
+
+class FromBothEnds(LoadFileScheduling):
+    """Workers take whole files from opposite ends of `LINE_OF_FILES`, until they meet.
+
+    So one compiles the simulator while the other trains latency models, and neither repeats that.
+    """
+
+    def _assign_work_unit(self, node):
+        def position(file):
+            return LINE_OF_FILES.index(max(filter(file.startswith, LINE_OF_FILES), key=len))
+
+        end = max if int(node.gateway.id.removeprefix("gw")) % 2 else min
+        self.workqueue.move_to_end(end(self.workqueue, key=position), last=False)
+        super()._assign_work_unit(node)
+
+
+def pytest_xdist_make_scheduler(config, log):
+    return FromBothEnds(config, log) if config.getvalue("dist") == "loadfile" else None
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    """Spare the garbage collector the million objects that importing torch and Ray makes."""
+    gc.disable()
+    try:
+        return (yield)
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 @pytest.fixture(scope="session")
@@ -114,9 +177,38 @@ class Command:
         return message
 
 
+class CommandInProcess(Command):
+    """The same, called in the tests' process, which has done the imports and may have a Ray."""
+
+    def run(self, *arguments, status=0, cwd="."):
+        from fedslice.scripts.cli.app import main
+
+        line, notes = [str(word) for word in (self.path, *arguments)], logging.getLogger("fedslice")
+        with (
+            pytest.MonkeyPatch.context() as patch,
+            chdir(cwd),
+            redirect_stdout(io.StringIO()) as printed,
+            redirect_stderr(io.StringIO()) as said,
+        ):
+            patch.setattr(sys, "argv", line)
+            patch.setattr(notes, "handlers", [])  # `main` sets both for good
+            patch.setattr(notes, "propagate", True)
+            with pytest.raises(SystemExit) as ended:
+                main()
+        assert ended.value.code == status, said.getvalue()
+        return subprocess.CompletedProcess(line, status, printed.getvalue(), said.getvalue())
+
+
 @pytest.fixture(scope="session")
 def fedslice():
+    """For signals, imports, starting Ray, and at least one run of each command."""
     return Command(Path(sys.executable).with_name("fedslice"))
+
+
+@pytest.fixture(scope="session")
+def cli(fedslice):
+    """For a command's further runs. Those that need Ray should ask for `ray_running` too."""
+    return CommandInProcess(fedslice.path)
 
 
 @pytest.fixture(scope="session")

@@ -49,22 +49,22 @@ def test_both_doors_train_the_same_weights(fedslice, run, tmp_path):
     assert run.curve["round"].tolist() == [1, 2]
 
 
-def test_both_doors_print_evaluate_explain_and_export_alike(fedslice, run, tmp_path):
+def test_both_doors_print_evaluate_explain_and_export_alike(cli, run, tmp_path):
     scenario = library.access_scenario("paper", overrides={"devices": 6}, slots=20)
-    as_yaml = fedslice.run("access", "scenario", "paper", *SMALL_FLAGS).stdout
+    as_yaml = cli.run("access", "scenario", "paper", *SMALL_FLAGS).stdout
     assert yaml.safe_load(as_yaml) == scenario.model_dump(mode="json")
 
     chosen = (run.folder, "paper", *SMALL_FLAGS, "--seed", 2)
     figures = library.evaluate_access(run, scenario, episodes=2, seed=2, bound=True)
-    printed = fedslice.json("access", "evaluate", *chosen, "--episodes", 2, "--bound")
+    printed = cli.json("access", "evaluate", *chosen, "--episodes", 2, "--bound")
     assert untimed(printed) == untimed(figures)
 
     decision = library.explain_access(run, scenario, device=3, slot=7, episode=1, seed=2)
-    printed = fedslice.json("access", "explain", *chosen, "--device=3", "--slot=7", "--episode=1")
+    printed = cli.json("access", "explain", *chosen, "--device=3", "--slot=7", "--episode=1")
     assert printed == json.loads(json.dumps(asdict(decision) | {"sentences": decision.sentences}))
 
     exported = library.export_access(run, out=str(tmp_path / "a"), device=2)
-    fedslice.run("access", "export", run.folder, "--device", 2, "--out", tmp_path / "b")
+    cli.run("access", "export", run.folder, "--device", 2, "--out", tmp_path / "b")
     layers = (folder / "module.safetensors" for folder in (exported, tmp_path / "b"))
     assert next(layers).read_bytes() == next(layers).read_bytes()
 

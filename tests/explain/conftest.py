@@ -107,7 +107,7 @@ def hostile(train_model, tmp_path_factory):
     return train_model(data, names.image, rounds=200), names, path
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="session")
 def browser():
     chromium = os.environ.get("FEDSLICE_CHROMIUM") or shutil.which("chromium")
     if chromium is None:
@@ -116,33 +116,47 @@ def browser():
         yield playwright.chromium.launch(executable_path=chromium, args=CHROMIUM_FLAGS)
 
 
+@pytest.fixture(scope="session")
+def spare_tabs(browser):
+    """Blank tabs that tests have handed back. Opening one costs four times what a page does."""
+    return []
+
+
 @pytest.fixture
-def visit(browser):
+def visit(browser, spare_tabs):
     """Opens an address. The test fails on a script error or a request to anywhere else."""
-    problems, context = [], browser.new_context()
+    problems, opened = [], []
+
+    def refuse(route):
+        problems.append(route.request.url)
+        route.abort()
+
+    def failed(error):
+        problems.append(error)
+
+    def blocked(message):
+        if "Content Security Policy" in message.text:
+            problems.append(message.text)
 
     def open_page(url, width=1400):
         home = url if url.startswith("file:") else "/".join(url.split("/")[:3]) + "/"
-
-        def refuse(route):
-            problems.append(route.request.url)
-            route.abort()
-
-        def blocked(message):
-            if "Content Security Policy" in message.text:
-                problems.append(message.text)
-
-        page = context.new_page()
+        opened.append(page := spare_tabs.pop() if spare_tabs else browser.new_page())
         page.set_default_timeout(90_000)
         page.set_viewport_size({"width": width, "height": 900})
         page.route(lambda address: not address.startswith(home), refuse)
-        page.on("pageerror", problems.append)
+        page.on("pageerror", failed)
         page.on("console", blocked)
         page.goto(url)
         return page
 
     yield open_page
-    context.close()
+    for page in reversed(opened):
+        page.remove_listener("pageerror", failed)
+        page.remove_listener("console", blocked)
+        page.goto("about:blank")
+        page.unroute_all()
+        page.context.clear_permissions()
+        spare_tabs.append(page)
     assert not problems
 
 

@@ -39,11 +39,11 @@ def test_explain_writes_the_report_and_its_numbers(fedslice, synthetic, rows_fil
     np.testing.assert_allclose(shap["base"] + values.sum(axis=1), predictions, atol=1e-3)
 
 
-def test_explain_overwrites_only_when_forced(fedslice, synthetic, tmp_path):
+def test_explain_overwrites_only_when_forced(cli, synthetic, tmp_path):
     arguments = ("latency", "explain", synthetic.folder, "--out", tmp_path)
-    fedslice.run(*arguments)
-    assert "--force" in fedslice.error(*arguments)
-    assert fedslice.json(*arguments, "--force")["html"] == str(tmp_path / "report.html")
+    cli.run(*arguments)
+    assert "--force" in cli.error(*arguments)
+    assert cli.json(*arguments, "--force")["html"] == str(tmp_path / "report.html")
     assert "shap" not in json.loads((tmp_path / "explanations.json").read_text())
 
 
@@ -69,16 +69,16 @@ def test_unusable_rows_are_refused_and_nothing_is_written(synthetic, rows_file, 
     assert not out.exists()
 
 
-def test_advise(fedslice, synthetic):
+def test_advise(fedslice, cli, synthetic):
     command = ("latency", "advise", synthetic.folder)
     advice = fedslice.json(*command, "--given", "n=300", "--sla", 20)
     assert advice["recommendation"].keys() == {"cpu_limit", "ram_limit"}
     assert advice["upper"] <= 20
     assert advice["synthetic"] is True
-    assert fedslice.json(*command, "--given", "n=300", "--sla", 0.1)["recommendation"] is None
-    capacity = fedslice.run(*command, "--given", "cpu_limit=1,5,ram_limit=2Gi", "--sla", 20).stdout
+    assert cli.json(*command, "--given", "n=300", "--sla", 0.1)["recommendation"] is None
+    capacity = cli.run(*command, "--given", "cpu_limit=1,5,ram_limit=2Gi", "--sla", 20).stdout
     assert "1.5 CPUs and RAM limit at 2,048 MiB, the SLA of 20 s holds for" in capacity
-    assert "NAME=VALUE" in fedslice.error(*command, "--given", "300", "--sla", 20)
+    assert "NAME=VALUE" in cli.error(*command, "--given", "300", "--sla", 20)
 
 
 def test_explaining_imports_neither_ray_nor_torch(synthetic, tmp_path):
@@ -108,8 +108,8 @@ def test_serve_listens_on_loopback(fedslice, synthetic):
             server.terminate()
 
 
-def test_serve_names_a_wrong_folder_and_a_taken_port(fedslice, synthetic, tmp_path):
-    assert "is not a folder" in fedslice.error("serve", tmp_path / "mistyped")
+def test_serve_names_a_wrong_folder_and_a_taken_port(fedslice, cli, synthetic, tmp_path):
+    assert "is not a folder" in cli.error("serve", tmp_path / "mistyped")
     with socket.create_server(("127.0.0.1", 0)) as taken:
         port = taken.getsockname()[1]
         assert f"127.0.0.1:{port}" in fedslice.error("serve", synthetic.folder, "--port", port)

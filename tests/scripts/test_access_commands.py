@@ -17,18 +17,18 @@ EXAMPLES = Path(__file__).parents[2] / "examples"
 SMALL = ("--set", "devices=6", "--set", "slots=20")
 
 
-def test_train_evaluate_and_resume_from_a_printed_scenario(fedslice, tmp_path):
-    (tmp_path / "mine.yaml").write_text(fedslice.run("access", "scenario", "paper", *SMALL).stdout)
+def test_train_evaluate_and_resume_from_a_printed_scenario(cli, ray_running, tmp_path):
+    (tmp_path / "mine.yaml").write_text(cli.run("access", "scenario", "paper", *SMALL).stdout)
     assert yaml.safe_load((tmp_path / "mine.yaml").read_text())["devices"] == 6
     train = ("access", "train", "mine.yaml", "--out", "run", "--method", "hdrl")
 
-    first = fedslice.json(*train, "--rounds", 2, cwd=tmp_path)
+    first = cli.json(*train, "--rounds", 2, cwd=tmp_path)
     assert (first["rounds"], first["device_updates"], first["device_steps"]) == (2, 600, 1200)
-    refusal = fedslice.error(*train, cwd=tmp_path).strip()
+    refusal = cli.error(*train, cwd=tmp_path).strip()
     assert refusal == "error: run already exists; choose another, or add --resume or --force"
-    assert "seed = 0, not 1" in fedslice.error(*train, "--resume", "--seed", 1, cwd=tmp_path)
-    fedslice.json(*train, "--rounds", 3, "--resume", cwd=tmp_path)
-    more = fedslice.json(*train, "--resume", cwd=tmp_path)
+    assert "seed = 0, not 1" in cli.error(*train, "--resume", "--seed", 1, cwd=tmp_path)
+    cli.json(*train, "--rounds", 3, "--resume", cwd=tmp_path)
+    more = cli.json(*train, "--resume", cwd=tmp_path)
     assert (more["rounds"], more["device_updates"]) == (3, 900)
     assert pd.read_csv(tmp_path / "run/curve.csv")["round"].tolist() == [1, 2, 3]
 
@@ -42,11 +42,11 @@ def test_train_evaluate_and_resume_from_a_printed_scenario(fedslice, tmp_path):
         "--trace",
         "t.parquet",
     )
-    figures = fedslice.json(*evaluate, cwd=tmp_path)
+    figures = cli.json(*evaluate, cwd=tmp_path)
     assert 0.6 < figures["served_share"] < 1
     assert len(figures["network"]["bandwidth_mhz"]) == 5
     assert len(pd.read_parquet(tmp_path / "t.parquet")) == 2 * 100 * 50
-    assert "already exists" in fedslice.error(*evaluate, cwd=tmp_path)
+    assert "already exists" in cli.error(*evaluate, cwd=tmp_path)
 
 
 @pytest.mark.parametrize(
@@ -63,8 +63,8 @@ def test_train_evaluate_and_resume_from_a_printed_scenario(fedslice, tmp_path):
         (("tune", "none.yaml", "--out", "x"), "cannot read none.yaml"),
     ],
 )
-def test_a_mistake_exits_with_its_cause_and_writes_nothing(fedslice, arguments, message, tmp_path):
-    assert message in fedslice.error("access", *arguments, cwd=tmp_path)
+def test_a_mistake_exits_with_its_cause_and_writes_nothing(cli, arguments, message, tmp_path):
+    assert message in cli.error("access", *arguments, cwd=tmp_path)
     assert list(tmp_path.iterdir()) == []
 
 
@@ -102,7 +102,7 @@ def test_an_export_is_plain_torch_and_a_policy(fedslice, trained_run, tmp_path):
     assert one["efficiency"] == pytest.approx(whole["efficiency"], rel=0.02)
 
 
-def test_compare_takes_a_users_policy_and_resumes(fedslice, tmp_path):
+def test_compare_takes_a_users_policy_and_resumes(fedslice, cli, ray_running, tmp_path):
     shutil.copy(EXAMPLES / "own_policy.py", tmp_path)
     methods = "fdrl,dac+gamma=0.5,a3,milp,own_policy:ThriftyPolicy"
     compare = (
@@ -138,12 +138,12 @@ def test_compare_takes_a_users_policy_and_resumes(fedslice, tmp_path):
 
     (tmp_path / "other").mkdir()
     (tmp_path / "other/results.csv").write_text("mine")
-    assert "move it" in fedslice.error(*compare[:-1], "other", "--force", cwd=tmp_path)
+    assert "move it" in cli.error(*compare[:-1], "other", "--force", cwd=tmp_path)
 
     kept = tmp_path / "c/trials/fdrl-6-seed0/results.csv"
     written_at = kept.stat().st_mtime_ns
     shutil.rmtree(tmp_path / "c/trials/a3-9-from0")
-    fedslice.json(*compare, *sizes, "--resume", cwd=tmp_path)
+    cli.json(*compare, *sizes, "--resume", cwd=tmp_path)
     assert kept.stat().st_mtime_ns == written_at
     again = pd.read_csv(tmp_path / "c/results.csv")
     pd.testing.assert_frame_equal(*(each.drop(columns="decision_ms") for each in (again, results)))

@@ -12,7 +12,7 @@ import pytest
 
 from fedslice.policies.checkpoints import list_checkpoints, verify_checkpoint
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("ray_running")]
 
 SMALL = ("--set", "devices=9", "--set", "slots=35")
 TRAIN = ("access", "train", "paper", *SMALL, "--method", "fdrl-priced")
@@ -23,10 +23,10 @@ def wait_for_a_new_checkpoint(out, process):
     process.wait_for_change(lambda: list_checkpoints(out)[-1:])
 
 
-def assert_same_as_unbroken(fedslice, out, *options):
+def assert_same_as_unbroken(cli, out, *options):
     rounds = int(pd.read_csv(out / "curve.csv")["round"].max()) + 3
     resumed, unbroken = (
-        fedslice.json(*TRAIN, *options, "--rounds", rounds, "--out", folder, "--resume")
+        cli.json(*TRAIN, *options, "--rounds", rounds, "--out", folder, "--resume")
         for folder in (out, out.with_name("unbroken"))
     )
     weights = [
@@ -37,7 +37,7 @@ def assert_same_as_unbroken(fedslice, out, *options):
     assert pd.read_csv(out / "curve.csv")["round"].tolist() == list(range(1, rounds + 1))
 
 
-def test_twenty_kills_end_in_the_weights_of_an_unbroken_run(fedslice, tmp_path):
+def test_twenty_kills_end_in_the_weights_of_an_unbroken_run(fedslice, cli, tmp_path):
     out, chance, killed_while_saving = tmp_path / "run", random.Random(0), 0
     for kill in range(20):
         with fedslice.start(*TRAIN, *ENDLESS, "--out", out, "--resume") as process:
@@ -51,12 +51,12 @@ def test_twenty_kills_end_in_the_weights_of_an_unbroken_run(fedslice, tmp_path):
         for checkpoint in list_checkpoints(out):
             verify_checkpoint(checkpoint)
     assert killed_while_saving >= 3
-    assert_same_as_unbroken(fedslice, out)
+    assert_same_as_unbroken(cli, out)
     assert len(list_checkpoints(out)) == 3
     assert not any(out.glob(".partial-*"))
 
 
-def test_ctrl_c_saves_in_mid_round_and_leaves_no_process(fedslice, tmp_path):
+def test_ctrl_c_saves_in_mid_round_and_leaves_no_process(fedslice, cli, tmp_path):
     out, long_rounds = tmp_path / "run", ("--train", "slots_per_round=900")
     with fedslice.start(*TRAIN, *long_rounds, *ENDLESS, "--out", out) as process:
         wait_for_a_new_checkpoint(out, process)
@@ -69,10 +69,10 @@ def test_ctrl_c_saves_in_mid_round_and_leaves_no_process(fedslice, tmp_path):
     assert process.returncode == 130
     assert f"saved {list_checkpoints(out)[-1]}" in said
     assert process.family() == {}
-    assert_same_as_unbroken(fedslice, out, *long_rounds)
+    assert_same_as_unbroken(cli, out, *long_rounds)
 
 
-def test_a_full_disk_and_a_damaged_checkpoint_cost_nothing_earlier(fedslice, tmp_path):
+def test_a_full_disk_and_a_damaged_checkpoint_cost_nothing_earlier(fedslice, cli, tmp_path):
     out = tmp_path / "run"
     with fedslice.start(*TRAIN, *ENDLESS, "--out", out) as process:
         process.wait_for(lambda: len(list_checkpoints(out)) == 3)
@@ -89,7 +89,7 @@ def test_a_full_disk_and_a_damaged_checkpoint_cost_nothing_earlier(fedslice, tmp
     assert f"{newest} is damaged" in message
     assert earlier.name in message
     newest.rename(tmp_path / "damaged")
-    assert_same_as_unbroken(fedslice, out)
+    assert_same_as_unbroken(cli, out)
 
 
 def test_two_runs_at_once_both_stay_on_loopback(fedslice, addresses_used, tmp_path):

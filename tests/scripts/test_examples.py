@@ -58,7 +58,7 @@ def test_a_plain_tuner_finds_that_foresight_pays(tmp_path):
 
 
 @pytest.mark.slow
-def test_the_sweep_ranks_its_trials_logs_them_and_resumes(fedslice, tmp_path):
+def test_the_sweep_ranks_its_trials_logs_them_and_resumes(fedslice, cli, tmp_path):
     tune = ("access", "tune", EXAMPLES / "sweep.yaml", "--out", tmp_path / "sweep")
     trials = pd.DataFrame(fedslice.json(*tune)["trials"])
     assert sorted(trials["gamma"]) == [0.5, 0.5, 0.9, 0.9]
@@ -66,14 +66,14 @@ def test_the_sweep_ranks_its_trials_logs_them_and_resumes(fedslice, tmp_path):
     assert trials["rounds"][0] == 8
     assert list(Path(trials["trial"][0]).glob("events.out.tfevents*"))
     evaluate = ("access", "evaluate", trials["trial"][0], "costly-handoff", "--episodes", 1)
-    assert fedslice.json(*evaluate)["efficiency"] > 100
+    assert cli.json(*evaluate)["efficiency"] > 100
     pd.testing.assert_frame_equal(pd.DataFrame(fedslice.json(*tune, "--resume")["trials"]), trials)
 
 
 @pytest.mark.slow
-def test_advised_limits_shorten_the_attach_storm(fedslice, tmp_path):
+def test_advised_limits_shorten_the_attach_storm(cli, ray_running, tmp_path):
     write_synthetic_amf(tmp_path / "amf.csv", rows=12_000)
-    fedslice.run(
+    cli.run(
         "latency",
         "train",
         "amf.csv",
@@ -95,8 +95,8 @@ def test_advised_limits_shorten_the_attach_storm(fedslice, tmp_path):
 
 
 @pytest.mark.slow
-def test_slice_kpis_train_and_explain_a_latency_model_as_they_are(fedslice, tmp_path):
-    fedslice.run(
+def test_slice_kpis_train_and_explain_a_latency_model_as_they_are(cli, ray_running, tmp_path):
+    cli.run(
         "access",
         "evaluate",
         "a3",
@@ -108,7 +108,7 @@ def test_slice_kpis_train_and_explain_a_latency_model_as_they_are(fedslice, tmp_
         cwd=tmp_path,
     )
     files = sorted((tmp_path / "kpis").glob("*.csv"))
-    trained = fedslice.json(
+    trained = cli.json(
         "latency", "train", *files, "--target", "mean_delay(ms)", "--out", "model", cwd=tmp_path
     )
     assert set(trained["features"]) == {
@@ -119,5 +119,5 @@ def test_slice_kpis_train_and_explain_a_latency_model_as_they_are(fedslice, tmp_
         "handoffs",
     }
     assert (len(trained["slices"]), trained["left_out"]) == (5, [])
-    fedslice.run("latency", "explain", "model", files[0], "--out", "report", cwd=tmp_path)
+    cli.run("latency", "explain", "model", files[0], "--out", "report", cwd=tmp_path)
     assert "mean_sinr" in (tmp_path / "report/report.html").read_text()

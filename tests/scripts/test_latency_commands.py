@@ -50,7 +50,7 @@ def test_train_reports_its_errors_overall_and_for_each_slice(trained):
     assert load_model(folder).attachments
 
 
-def test_predict_needs_only_the_folder_and_keeps_every_row(fedslice, trained, tmp_path):
+def test_predict_needs_only_the_folder_and_keeps_every_row(fedslice, cli, trained, tmp_path):
     rows = synthetic_amf(200, seed=5).drop(columns="mean").assign(note="=cmd()")
     rows.loc[7, "cpu_usage"] = np.nan
     rows.to_parquet(tmp_path / "rows.parquet")
@@ -79,10 +79,12 @@ def test_predict_needs_only_the_folder_and_keeps_every_row(fedslice, trained, tm
     assert (out["prediction"] / truth - 1).abs().median() < 0.05
     assert out["violation_probability"][truth > 8].min() > 0.9
     assert out["violation_probability"][truth < 3].max() < 0.1
-    assert "--force" in fedslice.error(*arguments, cwd=tmp_path)
+    assert "--force" in cli.error(*arguments, cwd=tmp_path)
 
 
-def test_mistakes_get_one_message_and_cost_nothing(fedslice, table, trained, tmp_path):
+def test_mistakes_get_one_message_and_cost_nothing(
+    fedslice, cli, ray_running, table, trained, tmp_path
+):
     folder, out = trained[0], tmp_path / "out"
     before = (folder / "model.json").read_bytes()
     for arguments, message in [
@@ -90,12 +92,13 @@ def test_mistakes_get_one_message_and_cost_nothing(fedslice, table, trained, tmp
         (("train", table, "--out", out), "--target"),
         (("train", "absent.csv", "--preset", "amf", "--out", out), "absent.csv does not exist"),
         (("train", table, "--preset", "amf", "--strategy", "x", "--out", out), "choose from"),
-        (("train", table, "--preset", "amf", "--address", "x", "--out", out), "HOST:PORT"),
         (("train", table, "--target", "delay", "--out", folder, "--force"), "no column 'delay'"),
         (("predict", tmp_path, table, "--out", out), "not a fedslice latency model"),
         (("predict", folder, table, "--sla", "nan", "--out", out), "--sla"),
     ]:
-        assert message in fedslice.error("latency", *arguments)
+        assert message in cli.error("latency", *arguments)
+    joining = ("train", table, "--preset", "amf", "--address", "x", "--out", out)
+    assert "HOST:PORT" in fedslice.error("latency", *joining)  # a running Ray would be used
     assert not out.exists()
     assert (folder / "model.json").read_bytes() == before
 

@@ -132,9 +132,9 @@ def test_typed_text_stays_text(console, visit, hostile):
     expect(page.locator("img")).to_have_count(0)
 
 
-def test_hostile_names_stay_text_in_predictions(fedslice, hostile, tmp_path):
+def test_hostile_names_stay_text_in_predictions(cli, hostile, tmp_path):
     trained, names, file = hostile
-    fedslice.run("latency", "predict", trained.folder, file, "--out", tmp_path / "out.csv")
+    cli.run("latency", "predict", trained.folder, file, "--out", tmp_path / "out.csv")
     cells = {
         cell for row in csv.reader((tmp_path / "out.csv").read_text().splitlines()) for cell in row
     }
