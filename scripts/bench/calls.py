@@ -1,35 +1,40 @@
-"""The public functions and the console's endpoints, each at a usual size and at ten times that."""
+"""The public functions and the console's endpoints, each at a usual size and at ten times that.
+
+A function that a command only passes its arguments to is timed as that command, in `breadth.py`.
+"""
 
 import itertools
 import json
+import statistics
 import threading
+import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
+from datetime import UTC, datetime, timedelta
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from urllib.request import ProxyHandler, build_opener
 
 import numpy as np
+import pandas as pd
 
+import fedslice
 from fedslice.common.arrays import FloatArray
 from fedslice.common.errors import UserError
 from fedslice.common.tables import read_table
-from fedslice.envs.parallel_env import AccessEnv
+from fedslice.envs.randomness import Purpose, episodes_for
+from fedslice.envs.simulator import Simulator
 from fedslice.explain.console.app import create_app
-from fedslice.explain.console.server import open_server
-from fedslice.explain.latency.advice import advise
 from fedslice.explain.latency.explainer import Explainer
 from fedslice.explain.latency.methods.pdp import partial_dependence
-from fedslice.explain.monitoring.scoring import score_latency
 from fedslice.federation.latency.synthetic import synthetic_amf, write_synthetic_amf
 from fedslice.policies.assessment import evaluate_policy, prepare_scenario
+from fedslice.scripts.bench.breadth import fetched
 from fedslice.scripts.bench.latency import AMF_ROWS, synthetic_data
-from fedslice.scripts.bench.measure import Call, rates_in_turn
-from fedslice.scripts.workflows.access.coverage import access_coverage
-from fedslice.scripts.workflows.access.training import train_access
-from fedslice.scripts.workflows.latency import train_latency
-from fedslice.scripts.workflows.latency_update import update_latency
+from fedslice.scripts.bench.measure import Call
+from fedslice.scripts.bench.source import STEP_S, synthetic_source
+
+_SECONDS_PER_REPEAT = 0.06
 
 Sized = Callable[[int], Callable[[], object]]  # prepares a call of that size
 Listing = dict[str, tuple[Sized, *tuple[int, ...]]]
@@ -47,29 +52,35 @@ def prepared_calls(
 
     The latency model that they use is trained on so many `rows`, for so many `rounds`.
     """
-    with TemporaryDirectory() as name, synthetic_data(rows) as data:
-        folder = Path(name)
-        train_latency(data.files, preset=data.preset, slices=data.slices, rounds=rounds, out=folder)
+    with TemporaryDirectory() as name, synthetic_data(rows) as data, ExitStack() as stack:
+        scratch, folder = Path(name), Path(name, "model")
+        fedslice.train_latency(
+            data.files, preset=data.preset, slices=data.slices, rounds=rounds, out=folder
+        )
         explainer = Explainer.load(folder)
-        with _serving(folder) as url:
-            listed = _access() | _latency(explainer, folder) | _endpoints(explainer, url, folder)
-            listed["The map's next slot, {} devices"] = (partial(_next_slot, folder), 200, 2000)
-            for work, (prepare, *sizes) in listed.items():
-                for size in dict.fromkeys(min(size, max_size or size) for size in sizes):
-                    yield work.format(f"{size:,}"), prepare(size)
+        source = stack.enter_context(synthetic_source(scratch / "source.yaml"))
+        url = stack.enter_context(_serving(folder, source))
+        listed = _access(scratch) | _latency(explainer, folder) | _estimator()
+        listed |= _monitoring(folder, source, stack) | _endpoints(explainer, url, scratch)
+        for work, (prepare, *sizes) in listed.items():
+            for size in dict.fromkeys(min(size, max_size or size) for size in sizes):
+                yield work.format(f"{size:,}"), prepare(size)
 
 
 def _milliseconds(call: Callable[[], object], repeats: int) -> float:
-    def once() -> float:
+    """Return the median time after a warm-up: of many calls if they are quick, or else of one."""
+    call()
+    seconds: list[float] = []
+    while sum(seconds) < repeats * _SECONDS_PER_REPEAT:
+        started = time.perf_counter()
         call()
-        return 1
+        seconds.append(time.perf_counter() - started)
+    return 1000 * statistics.median(seconds)
 
-    return float(1000 / np.median(rates_in_turn([once], repeats)))
 
-
-def _access() -> Listing:
+def _access(scratch: Path) -> Listing:
     def episode(devices: int) -> Callable[[], object]:
-        env = AccessEnv(prepare_scenario("paper", {"devices": devices}))
+        env = fedslice.parallel_env("paper", devices=devices)
 
         def play() -> None:
             env.reset()
@@ -77,6 +88,23 @@ def _access() -> Listing:
                 env.step(dict.fromkeys(env.agents, 1))
 
         return play
+
+    def in_turn(devices: int) -> Callable[[], object]:
+        env = fedslice.aec_env("paper", devices=devices, slots=10)
+
+        def play() -> None:
+            env.reset()
+            for _ in env.agent_iter():
+                _, _, terminated, truncated, _ = env.last()
+                env.step(None if terminated or truncated else 1)
+
+        return play
+
+    def choosing(devices: int) -> Callable[[], object]:
+        simulator = Simulator(prepare_scenario("paper", {"devices": devices}))
+        observation = simulator.reset(episodes_for(Purpose.TEST, 1, 0))
+        values = np.random.default_rng(0).random(observation.candidates.allowed.shape)
+        return partial(fedslice.choose_in_turn, observation, values)
 
     def evaluation(devices: int) -> Callable[[], object]:
         return partial(evaluate_policy, "greedy", prepare_scenario("paper", {"devices": devices}))
@@ -86,12 +114,15 @@ def _access() -> Listing:
         return partial(evaluate_policy, "gac", scenario, 1)
 
     def coverage(sites: int) -> Callable[[], object]:
-        return partial(access_coverage, "streets", overrides={"sites.count": sites})
+        return partial(fedslice.access_coverage, "streets", overrides={"sites.count": sites})
 
     return {
         "access_coverage, streets with {} sites": (coverage, 29, 290),
         "evaluate_policy, gac for 20 slots of streets with {} devices": (on_streets, 300, 3000),
-        "AccessEnv, an episode of {} devices": (episode, 50, 500),
+        "parallel_env, an episode of {} devices": (episode, 50, 500),
+        "aec_env, ten slots of {} devices": (in_turn, 50, 500),
+        "choose_in_turn, {} devices": (choosing, 50, 500),
+        "The map's next slot, {} devices": (partial(_next_slot, scratch), 200, 2000),
         "evaluate_policy, greedy and its tuning on {} devices": (evaluation, 50, 500),
     }
 
@@ -104,42 +135,98 @@ def _latency(explainer: Explainer, folder: Path) -> Listing:
         return lambda rows: partial(function, model.background(rows, seed=1))
 
     def reading(rows: int) -> Callable[[], object]:
-        write_synthetic_amf(folder / "rows.csv", rows)
-        return lambda: model.schema.feature_array(read_table(folder / "rows.csv"))
+        write_synthetic_amf(path := folder.with_name("rows.csv"), rows)
+        return lambda: model.schema.feature_array(read_table(path))
+
+    def tabling(rows: int) -> Callable[[], object]:
+        return partial(model.predict_table, synthetic_amf(rows, seed=1), 9)
 
     def scoring(rows: int) -> Callable[[], object]:
-        return partial(score_latency, model, synthetic_amf(rows, seed=1), 9)
+        return partial(fedslice.score_latency, model, synthetic_amf(rows, seed=1), 9)
 
     def updating(rows: int) -> Callable[[], object]:
         tables = {name: synthetic_amf(rows, seed) for seed, name in enumerate(model.slices, 1)}
-        return partial(update_latency, model, tables, summaries=False, notify=lambda _: None)
+        return partial(
+            fedslice.update_latency, model, tables, summaries=False, notify=lambda _: None
+        )
 
+    advising = partial(fedslice.advise, model, {"n": 300}, 30)
     risk = partial(model.violation_probability, sla=9)
     dependence = partial(partial_dependence, model.regressor, grids=grids)
     return {
         "Explainer.load": (lambda _: partial(Explainer.load, folder), 1),
+        "synthetic_amf, {} rows": (lambda rows: partial(synthetic_amf, rows), 30_000, 300_000),
         "read_table and feature_array, {} rows": (reading, 30_000, 300_000),
         "predict, {} rows": (on_rows(model.predict), 30_000, 300_000),
         "interval, {} rows": (on_rows(model.interval), 30_000, 300_000),
         "violation_probability, {} rows": (on_rows(risk), 30_000, 300_000),
         "in_range, {} rows": (on_rows(model.in_range), 30_000, 300_000),
         "headroom, {} rows": (on_rows(partial(model.headroom, sla=9)), 30_000, 300_000),
+        "predict_table, {} rows": (tabling, 30_000, 300_000),
         "score_latency, {} rows": (scoring, 30_000, 300_000),
         "update_latency, {} rows a slice": (updating, 300, 3000),
         "share": (lambda _: partial(model.share, next(iter(model.slices))), 1),
         "contributions, {} rows": (on_rows(explainer.contributions), 500, 5000),
         "partial_dependence, {} rows": (on_rows(dependence), 500, 5000),
         "explain_row": (lambda _: partial(explainer.explain_row, explainer.example_row), 1),
-        "advise": (lambda _: partial(advise, model, {"n": 300}, 30), 1),
+        "advise": (lambda _: advising, 1),
+        "kubernetes_patch": (lambda _: partial(fedslice.kubernetes_patch, advising()), 1),
     }
 
 
-def _endpoints(explainer: Explainer, url: str, folder: Path) -> Listing:
-    names, opener = explainer.model.schema.feature_names, build_opener(ProxyHandler({}))
+def _estimator() -> Listing:
+    def rows_of(count: int) -> tuple[pd.DataFrame, "pd.Series[float]"]:
+        table = synthetic_amf(count, seed=1)
+        return table[["cpu_limit", "cpu_usage", "ram_usage", "n"]], table["mean"]
+
+    def fitting(rows: int) -> Callable[[], object]:
+        return partial(fedslice.FederatedLatencyRegressor(rounds=100).fit, *rows_of(rows))
+
+    def predicting(rows: int) -> Callable[[], object]:
+        fitted = fedslice.FederatedLatencyRegressor(rounds=10).fit(*rows_of(1000))
+        return partial(fitted.predict, rows_of(rows)[0])
+
+    return {
+        "FederatedLatencyRegressor.fit, 100 rounds on {} rows": (fitting, 30_000, 300_000),
+        "FederatedLatencyRegressor.predict, {} rows": (predicting, 30_000, 300_000),
+    }
+
+
+def _monitoring(folder: Path, source: Path, stack: ExitStack) -> Listing:
+    def fetching(rows: int) -> Callable[[], object]:
+        until = datetime(2025, 1, 1, tzinfo=UTC)
+        since = until - timedelta(seconds=(rows // 10 - 1) * STEP_S)
+        return partial(fedslice.fetch_latency, source, since=since, until=until)
+
+    def polling(slices: int) -> Callable[[], object]:
+        own = stack.enter_context(synthetic_source(source.with_stem(f"of-{slices}"), slices))
+        watcher = fedslice.Watcher(folder, own)
+
+        def poll() -> object:
+            if (status := watcher.poll()).problem:  # a poll that fails would be quick
+                raise UserError(status.problem)
+            return status
+
+        return poll
+
+    return {
+        "fetch_latency, {} rows": (fetching, 30_000, 300_000),
+        "Watcher.poll, {} slices": (polling, 10, 100),
+    }
+
+
+def _endpoints(explainer: Explainer, url: str, scratch: Path) -> Listing:
+    names = explainer.model.schema.feature_names
 
     def request(path: str, body: object = None) -> Callable[[], object]:
-        content = None if body is None else json.dumps(body).encode()
-        return lambda: opener.open(f"{url}/{path}", content).read()
+        return partial(fetched, url + path, None if body is None else json.dumps(body))
+
+    def uploading(rows: int) -> Callable[[], object]:
+        write_synthetic_amf(scratch / "upload.csv", rows)
+        return partial(fetched, f"{url}results/model/health", upload=scratch / "upload.csv")
+
+    def page(slug: str) -> tuple[Sized, int]:
+        return lambda _: request(f"results/model/{slug}"), 1
 
     def with_rows(path: str, count: int) -> Callable[[], object]:
         rows = explainer.model.background(count, seed=1).round(3).tolist()
@@ -150,16 +237,23 @@ def _endpoints(explainer: Explainer, url: str, folder: Path) -> Listing:
         "POST /api/explain, {} rows": (partial(with_rows, "api/explain"), 10, 100),
         "POST /api/advise": (lambda _: request("api/advise", {"given": {"n": 300}, "sla": 30}), 1),
         "GET /api/explain": (lambda _: request("api/explain"), 1),
-        "The what-if page": (lambda _: request(f"results/{folder.name}/what-if"), 1),
-        "The prediction page": (lambda _: request(f"results/{folder.name}/prediction"), 1),
-        "The explanations page": (lambda _: request(f"results/{folder.name}/explanations"), 1),
+        "GET /metrics": (lambda _: request("metrics"), 1),
+        "The home page": (lambda _: request(""), 1),
+        "The slices page": page("slices"),
+        "The what-if page": page("what-if"),
+        "The prediction page": page("prediction"),
+        "The explanations page": page("explanations"),
+        "The health page, watching": page("health"),
+        "The health page, a file of {} rows": (uploading, 30_000, 300_000),
     }
 
 
 def _next_slot(folder: Path, devices: int) -> Callable[[], object]:
     """Return a call that plays one more slot of a city, draws it and explains a device."""
     out, settings = folder / f"city-{devices}", {"slots_per_round": 10}
-    train_access("city", out=out, rounds=1, hyperparameters=settings, devices=devices, slots=2000)
+    fedslice.train_access(
+        "city", out=out, rounds=1, hyperparameters=settings, devices=devices, slots=2000
+    )
     client, slots = create_app([out]).test_client(), itertools.count()
 
     def show() -> None:
@@ -171,10 +265,10 @@ def _next_slot(folder: Path, devices: int) -> Callable[[], object]:
 
 
 @contextmanager
-def _serving(folder: Path) -> Iterator[str]:
-    server = open_server([folder])
+def _serving(folder: Path, source: Path) -> Iterator[str]:
+    server = fedslice.open_server([folder], watch=source, every="1h")  # polls would disturb
     threading.Thread(target=server.serve_forever).start()
     try:
-        yield f"http://127.0.0.1:{server.port}"
+        yield server.url
     finally:
         server.shutdown()

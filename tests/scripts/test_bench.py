@@ -118,6 +118,15 @@ def test_commands_share_a_folder_and_one_that_fails_gets_no_time():
         next(timings)
 
 
+def test_a_page_that_the_console_refuses_gets_no_time():
+    timings = breadth.time_commands(
+        ["latency synthesize --out sweep/a.csv", "serve sweep --port 0"]
+    )
+    assert [next(timings).work for _ in range(3)][1:] == ["serve sweep --port 0", "serve: /"]
+    with pytest.raises(UserError, match="sweep/trials answered with status 404"):
+        next(timings)
+
+
 @pytest.mark.slow
 @pytest.mark.usefixtures("ray_running")
 def test_every_timed_call_runs_at_the_size_in_its_name():
@@ -125,4 +134,5 @@ def test_every_timed_call_runs_at_the_size_in_its_name():
     assert len(answers["predict, 20 rows"]) == len(answers["contributions, 20 rows"].values) == 20
     assert len(answers["read_table and feature_array, 20 rows"]) == 20
     assert answers["access_coverage, streets with 20 sites"].sites == 20
-    assert answers["score_latency, 20 rows"].rows == 20
+    assert answers["score_latency, 20 rows"].rows == len(answers["fetch_latency, 20 rows"]) == 20
+    assert len(answers["Watcher.poll, 20 slices"].slices) == 20
