@@ -26,8 +26,7 @@ from fedslice.common.quantities import (
     is_empty,
     is_quantity,
 )
-
-MAX_COLUMNS = 2000
+from fedslice.common.table_limits import check_shape
 
 _ALIGNED = "  "  # any run of spaces, as kubectl prints its tables
 
@@ -36,6 +35,7 @@ _SEPARATORS = ("\t", ";", "|", ",", " ", _ALIGNED)
 _SAMPLE_ROWS = 200
 _SAMPLE_CELLS = 5000
 _SAMPLE_BYTES = 1 << 22
+_BATCH_CELLS = 1_000_000
 _SUMMARY_LABELS = {"total", "totals", "grand total", "sum", "average"}
 _IP_ADDRESS = re.compile(r"\d+(\.\d+){3}")
 
@@ -78,11 +78,13 @@ def read_delimited(content: bytes, source: str, confidential: bool) -> tuple[pd.
     except UnicodeDecodeError:
         raise UserError(f"{source} is not UTF-8 text; save it as CSV in UTF-8") from None
     layout = _find_layout(text[:_SAMPLE_BYTES], source)
+    lines = max(text.count(end, layout.body_start) for end in "\r\n")
+    check_shape(lines, layout.width, source)
     body = pa.py_buffer(content).slice(len(text[: layout.body_start].encode()))
     frame = _read_regular_rows(body, layout)
     if frame is None:
-        rows = list(_checked_rows(text[layout.body_start :], layout, source, confidential))
-        frame = pd.DataFrame(rows, columns=range(len(layout.header)), dtype="str")
+        rows = _checked_rows(text[layout.body_start :], layout, source, confidential)
+        frame = _gathered(rows, len(layout.header))
     frame.index += layout.header_row + 1
     frame.columns = pd.Index(layout.header)
     frame = _without_empty_rows(frame)
@@ -97,8 +99,6 @@ def _find_layout(sample: str, source: str) -> _Layout:
     if layout is None:
         problem = "has no header row of column names" if sample.strip() else "is empty"
         raise UserError(f"{source} {problem}")
-    if layout.width > MAX_COLUMNS:
-        raise UserError(f"{source} has {layout.width:,} columns; the limit is {MAX_COLUMNS:,}")
     return layout
 
 
@@ -204,6 +204,14 @@ def _checked_rows(
         raise UserError(
             f"{source}, row {number + 1}: a cell starts with a quote and does not end with one"
         ) from None
+
+
+def _gathered(rows: Iterator[list[str]], width: int) -> pd.DataFrame:
+    """Gather rows in batches, since a cell takes five times the memory as a Python string."""
+    parts: list[pd.DataFrame] = []
+    while (batch := list(itertools.islice(rows, _BATCH_CELLS // width))) or not parts:
+        parts.append(pd.DataFrame(batch, columns=range(width), dtype="str"))
+    return pd.concat(parts, ignore_index=True)
 
 
 def _without_empty_rows(frame: pd.DataFrame) -> pd.DataFrame:

@@ -11,12 +11,9 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet
 
-from fedslice.common.delimited import MAX_COLUMNS
 from fedslice.common.errors import UserError
 from fedslice.common.quantities import POINTS, Marks
-
-MAX_BYTES = 2 * 2**30
-MAX_CELLS = 500_000_000
+from fedslice.common.table_limits import check_shape, check_size
 
 PARQUET_START, GZIP_START = b"PAR1", b"\x1f\x8b"
 
@@ -57,11 +54,6 @@ def refuse_other_formats(content: bytes, source: str) -> None:
             raise UserError(f"{source} is {kind}; give the table as CSV, Parquet or .xlsx")
 
 
-def check_size(size: int, source: str) -> None:
-    if size > MAX_BYTES:
-        raise UserError(f"{source} holds too much; the limit is {MAX_BYTES / 2**30:g} GiB")
-
-
 def unpack_gzip(content: bytes, source: str) -> bytes:
     """Return the content, unpacked if it is compressed with gzip."""
     if not content.startswith(GZIP_START):
@@ -82,12 +74,7 @@ def read_parquet(content: bytes, source: str) -> pd.DataFrame:
     """Return a Parquet file's rows, numbered from 1."""
     try:
         file = pyarrow.parquet.ParquetFile(pa.BufferReader(content))
-        rows, columns = file.metadata.num_rows, file.metadata.num_columns
-        if columns > MAX_COLUMNS or rows * columns > MAX_CELLS:
-            raise UserError(
-                f"{source} has {rows:,} rows of {columns:,} columns; "
-                f"the limits are {MAX_COLUMNS:,} columns and {MAX_CELLS:,} cells"
-            )
+        check_shape(file.metadata.num_rows, file.metadata.num_columns, source)
         frame = as_frame(file.read())
     except (pa.ArrowException, OSError):
         raise UserError(f"{source} is a damaged Parquet file") from None

@@ -36,6 +36,7 @@ from fedslice.common.quantities import (
     scaled,
 )
 from fedslice.common.storage import atomic_path, local_path
+from fedslice.common.table_limits import check_size
 
 _SAMPLE_CELLS = 5000
 _SAMPLE_ROWS = 200
@@ -384,7 +385,7 @@ def read_table(path: str | Path, *, confidential: bool = False) -> Table:
 def read_content(path: Path) -> bytes:
     """Return a file's bytes, unpacked if it is compressed with gzip."""
     try:
-        table_formats.check_size(path.stat().st_size, str(path))
+        check_size(path.stat().st_size, str(path))
         content = path.read_bytes()
     except OSError as error:
         raise UserError(f"cannot read {path}: {error.strerror}") from error

@@ -11,6 +11,7 @@ import numpy as np
 from fedslice.common import table_formats
 from fedslice.common.arrays import FloatArray, IntArray
 from fedslice.common.errors import UserError
+from fedslice.common.table_limits import check_size
 from fedslice.common.tables import Table, read_content
 from fedslice.envs.mobility.formats import TrackTable, parse_tracks
 from fedslice.envs.mobility.model import length_m
@@ -141,7 +142,7 @@ def _files(path: Path) -> Iterator[tuple[bytes, str]]:
         try:
             with zipfile.ZipFile(path) as archive:
                 members = archive.infolist()
-                table_formats.check_size(sum(member.file_size for member in members), str(path))
+                check_size(sum(member.file_size for member in members), str(path))
                 for name in sorted(filter(_is_data, map(PurePath, archive.namelist()))):
                     source = f"{path}/{name}"
                     yield table_formats.unpack_gzip(archive.read(name.as_posix()), source), source

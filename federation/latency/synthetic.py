@@ -10,10 +10,10 @@ import pandas as pd
 
 from fedslice.common.arguments import AnyPath, as_path, as_seed, as_whole_number
 from fedslice.common.arrays import FloatArray
+from fedslice.common.table_limits import MAX_ROWS
 from fedslice.common.tables import write_table
 
 SOURCE_COLUMN, SOURCE_LABEL = "source", "synthetic"
-MAX_ROWS = 10_000_000
 
 _USABLE_CPUS = 2.0
 _SERVICE_CPU_S = 0.03

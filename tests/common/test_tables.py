@@ -10,7 +10,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from fedslice.common import table_formats
+from fedslice.common import table_limits
 from fedslice.common.errors import UserError
 from fedslice.common.tables import parse_table, read_table, write_csv, write_table
 
@@ -123,11 +123,11 @@ def test_files_that_are_not_tables_are_named(tmp_path):
     (tmp_path / "wide.csv").write_text(CLEAN, encoding="utf-16")
     (tmp_path / "cut.parquet").write_bytes(b"PAR1 and no more")
     with (tmp_path / "huge.csv").open("wb") as sparse:
-        sparse.truncate(table_formats.MAX_BYTES + 1)
+        sparse.truncate(table_limits.MAX_BYTES + 1)
     for name, message in [
         ("wide.csv", "not UTF-8"),
         ("cut.parquet", "damaged Parquet"),
-        ("huge.csv", "the limit is 2 GiB"),
+        ("huge.csv", "the limit is 1 GiB"),
         ("absent.csv", "No such file"),
     ]:
         with pytest.raises(UserError, match=message):
@@ -150,9 +150,24 @@ def test_a_format_that_is_not_read_is_named(content, kind):
 
 
 def test_a_small_file_that_unpacks_past_the_limit_is_refused(monkeypatch):
-    monkeypatch.setattr(table_formats, "MAX_BYTES", 1000)
+    monkeypatch.setattr(table_limits, "MAX_BYTES", 1000)
     with pytest.raises(UserError, match="holds too much"):
         parse_table(gzip.compress(CLEAN.encode() * 100), "kpi.csv.gz")
+
+
+@pytest.mark.parametrize(("limit", "most"), [("MAX_ROWS", 3), ("MAX_CELLS", 6)])
+@pytest.mark.parametrize("form", ["\n", "\r\n", "\r", "parquet"])
+def test_a_table_is_read_up_to_its_limit_and_refused_past_it(monkeypatch, limit, most, form):
+    def content(rows):
+        frame = pd.DataFrame({"a": range(rows), "b": 0.5})
+        if form == "parquet":
+            return frame.to_parquet()
+        return frame.to_csv(index=False, lineterminator=form).encode()
+
+    monkeypatch.setattr(table_limits, limit, most)
+    assert len(parse_table(content(3), "kpi")) == 3
+    with pytest.raises(UserError, match="kpi has 4 rows of 2 columns; the limits"):
+        parse_table(content(4), "kpi")
 
 
 def test_a_workbook_is_read_from_its_one_sheet_of_data(tmp_path):

@@ -8,6 +8,7 @@ import pandas as pd
 
 from fedslice.common.errors import UserError, naming_key
 from fedslice.common.periods import duration_text, time_text
+from fedslice.common.table_limits import check_shape
 from fedslice.federation.latency.metrics.series import Points, by_slice_and_time, joined
 from fedslice.federation.latency.metrics.server import Series, Server
 from fedslice.federation.latency.metrics.source_file import SourceFile
@@ -39,7 +40,7 @@ def query_table(keys: SourceFile, server: Server, since: float, until: float) ->
 
     def column(name: str, query: str) -> Points:
         with naming_key(f"column '{name}'"):
-            found = _column(server.query_range(query, steps_ms), keys.slice_label)
+            found = _column(server.query_range(query, steps_ms), keys.slice_label, len(queries))
             if found is None:
                 period = f"from {time_text(since)} to {time_text(until)}"
                 raise UserError(f"its query has no data {period}")
@@ -52,11 +53,13 @@ def query_table(keys: SourceFile, server: Server, since: float, until: float) ->
     return _once_each(table, taken.reindex(table.index).max(axis=1), since, until)
 
 
-def _column(answers: Iterable[Series], label: str | None) -> "Points | None":
-    parts = [
-        by_slice_and_time(each.labels.get(label or "", ""), each.times_ms, each.values)
-        for each in answers
-    ]
+def _column(answers: Iterable[Series], label: str | None, columns: int) -> "Points | None":
+    parts, rows = [], 0
+    for each in answers:
+        rows += len(each.values)
+        check_shape(rows, columns, "the period so far")
+        name = each.labels.get(label or "", "")
+        parts.append(by_slice_and_time(name, each.times_ms, each.values))
     if not parts:
         return None
     points = pd.concat(parts)
