@@ -24,7 +24,7 @@ from sklearn.utils.validation import (
 from fedslice.common.arguments import MAX_SEED
 from fedslice.common.arrays import FloatArray
 from fedslice.common.errors import UserError
-from fedslice.common.tables import match_column
+from fedslice.common.names import match_column
 from fedslice.federation.latency.model import LatencyModel
 from fedslice.federation.latency.strategies import Strategy
 from fedslice.scripts.workflows.latency import train_latency

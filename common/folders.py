@@ -22,12 +22,7 @@ from fedslice.common.ownership import (
     read_json,
 )
 from fedslice.common.progress import note
-from fedslice.common.storage import (
-    DRAFT_PREFIX,
-    holds_something,
-    local_path,
-    writing_to,
-)
+from fedslice.common.storage import DRAFT_PREFIX, holds_something, local_path, writing_to
 from fedslice.common.transactions import Transaction
 
 _LOCK_FILE = ".fedslice.lock"

@@ -12,7 +12,7 @@ from fedslice.common import units
 from fedslice.common.arrays import FloatArray
 from fedslice.common.cells import as_moments
 from fedslice.common.errors import UserError
-from fedslice.common.tables import Table
+from fedslice.common.typed_table import Table
 
 #: Seconds, or text as Prometheus writes it: 500ms, 30s, 1h30m, 7d.
 Duration: TypeAlias = str | float | timedelta

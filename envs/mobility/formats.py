@@ -10,7 +10,8 @@ from xml.etree import ElementTree
 import pandas as pd
 
 from fedslice.common.errors import UserError
-from fedslice.common.tables import Table, match_column
+from fedslice.common.names import match_column
+from fedslice.common.typed_table import Table
 from fedslice.envs.mobility.settings import TrackColumns
 from fedslice.envs.sites.geojson import parse_geojson_or_table
 

@@ -6,7 +6,8 @@ import pandas as pd
 from fedslice.common.arrays import FloatArray, IntArray
 from fedslice.common.cells import are_empty
 from fedslice.common.errors import UserError
-from fedslice.common.tables import Table, name_key
+from fedslice.common.names import name_key
+from fedslice.common.typed_table import Table
 from fedslice.envs.sites.geography import filled, find_column
 
 _TIME_NAMES = ("timestamp", "time", "times", "timems", "timestamps", "timestampms", "datetime", "t")

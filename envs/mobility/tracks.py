@@ -12,7 +12,8 @@ from fedslice.common import table_formats
 from fedslice.common.arrays import FloatArray, IntArray
 from fedslice.common.errors import UserError
 from fedslice.common.table_limits import check_size
-from fedslice.common.tables import Table, read_content
+from fedslice.common.tables import read_content
+from fedslice.common.typed_table import Table
 from fedslice.envs.mobility.formats import TrackTable, parse_tracks
 from fedslice.envs.mobility.model import length_m
 from fedslice.envs.mobility.points import read_seconds, rows_by_track

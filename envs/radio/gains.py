@@ -9,7 +9,8 @@ from scipy.spatial import KDTree
 
 from fedslice.common.arrays import FloatArray, IntArray
 from fedslice.common.errors import UserError, naming_key
-from fedslice.common.tables import Table, read_content
+from fedslice.common.tables import read_content
+from fedslice.common.typed_table import Table
 from fedslice.envs.radio.channel import Channel, LinkLoss
 from fedslice.envs.radio.shadowing import PathShadowing
 from fedslice.envs.randomness import Draws

@@ -8,8 +8,9 @@ import numpy as np
 
 from fedslice.common.arrays import FloatArray
 from fedslice.common.errors import UserError
+from fedslice.common.names import name_key
 from fedslice.common.progress import note
-from fedslice.common.tables import Table, name_key
+from fedslice.common.typed_table import Table
 from fedslice.common.units import split_unit
 from fedslice.envs.sections import Columns
 

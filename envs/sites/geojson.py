@@ -8,7 +8,8 @@ from typing import Any
 import pandas as pd
 
 from fedslice.common.errors import UserError
-from fedslice.common.tables import Table, parse_table
+from fedslice.common.tables import parse_table
+from fedslice.common.typed_table import Table
 
 _JSON_START = re.compile(rb'(\xef\xbb\xbf)?\s*\{\s*"')
 _DEGREES = re.compile(r"CRS84|:4326$")

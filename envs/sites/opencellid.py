@@ -7,7 +7,8 @@ import pandas as pd
 
 from fedslice.common.arrays import BoolArray
 from fedslice.common.errors import UserError
-from fedslice.common.tables import Table, text_key
+from fedslice.common.names import text_key
+from fedslice.common.typed_table import Table
 from fedslice.envs.sites.geography import find_column, note_once
 from fedslice.envs.sites.settings import Sites
 

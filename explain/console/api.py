@@ -9,7 +9,7 @@ from flask import Blueprint, abort, request
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from fedslice.common.errors import UserError, describe_invalid
-from fedslice.common.tables import match_column
+from fedslice.common.names import match_column
 from fedslice.explain.console.folders import LATENCY_MODEL, Library, find_entry
 from fedslice.explain.latency.advice import advise
 from fedslice.explain.latency.explainer import Explainer

@@ -10,7 +10,8 @@ from flask import request
 from werkzeug.datastructures import FileStorage
 
 from fedslice.common.table_formats import unpack_gzip
-from fedslice.common.tables import Table, parse_table
+from fedslice.common.tables import parse_table
+from fedslice.common.typed_table import Table
 from fedslice.explain.console import latency_forms as forms
 from fedslice.explain.console.pages import Context, Fields, Page
 from fedslice.explain.latency.report.sections import TOLERATED_RISK

@@ -7,7 +7,8 @@ import numpy as np
 
 from fedslice.common.arrays import FloatArray
 from fedslice.common.errors import UserError
-from fedslice.common.tables import as_table, match_column
+from fedslice.common.names import match_column
+from fedslice.common.table_like import as_table
 from fedslice.common.units import split_unit
 from fedslice.explain.latency import words
 from fedslice.federation.latency.model.schema import Column, Schema

@@ -9,7 +9,7 @@ import pandas as pd
 from fedslice.common.arrays import FloatArray
 from fedslice.common.errors import UserError
 from fedslice.common.periods import are_unix_times, as_timestamps
-from fedslice.common.tables import Table
+from fedslice.common.typed_table import Table
 from fedslice.federation.latency.data.listing import check_slice_count
 from fedslice.federation.latency.model import LatencyModel
 from fedslice.federation.latency.model.rows import SlicedRows

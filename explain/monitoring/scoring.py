@@ -11,8 +11,9 @@ import pandas as pd
 from fedslice.common.arrays import FloatArray
 from fedslice.common.display import Displayable
 from fedslice.common.errors import UserError
+from fedslice.common.names import match_column
 from fedslice.common.periods import Moment
-from fedslice.common.tables import Table, match_column
+from fedslice.common.typed_table import Table
 from fedslice.explain.latency import words
 from fedslice.explain.monitoring.drift import drifted
 from fedslice.explain.monitoring.outcomes import ANY_SLICE, Outcomes, Slas, outcomes_in

@@ -12,9 +12,10 @@ import numpy as np
 
 from fedslice.common.arguments import AnyPath, as_path
 from fedslice.common.errors import UserError
+from fedslice.common.names import match_column
 from fedslice.common.periods import Duration, as_seconds
 from fedslice.common.progress import note
-from fedslice.common.tables import as_table, match_column
+from fedslice.common.table_like import as_table
 from fedslice.explain.monitoring.exposition import exposition
 from fedslice.explain.monitoring.outcomes import ANY_SLICE, Outcomes, Slas, outcomes_in, sla_of
 from fedslice.explain.monitoring.scoring import Accuracy, Score, score_of

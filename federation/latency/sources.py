@@ -17,9 +17,7 @@ from fedslice.federation.latency.data.listing import (
 )
 from fedslice.federation.latency.data.source import Source
 from fedslice.federation.latency.metrics.fetching import Period
-from fedslice.federation.latency.metrics.source_file import (
-    is_source_file,
-)
+from fedslice.federation.latency.metrics.source_file import is_source_file
 from fedslice.federation.latency.model.schema import PRESETS, Schema
 
 MAX_CONTROLS = 8

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from fedslice import train_latency
-from fedslice.common.tables import as_table
+from fedslice.common.table_like import as_table
 
 TIMES = pd.date_range("2026-03-02", periods=300, freq="min")
 

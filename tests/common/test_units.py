@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 from fedslice.common.errors import UserError
-from fedslice.common.tables import as_table
+from fedslice.common.table_like import as_table
 from fedslice.federation.latency.model.schema import PRESETS, Column
 
 MIB = 2**20

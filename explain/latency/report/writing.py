@@ -12,7 +12,8 @@ from fedslice.common.arrays import FloatArray
 from fedslice.common.errors import UserError
 from fedslice.common.folders import FolderFormat
 from fedslice.common.progress import Progress
-from fedslice.common.tables import Table, TableLike, as_table
+from fedslice.common.table_like import TableLike, as_table
+from fedslice.common.typed_table import Table
 from fedslice.explain.latency import words
 from fedslice.explain.latency.explainer import Explainer, RowExplanation
 from fedslice.explain.latency.findings import RuleTable

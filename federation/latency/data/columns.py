@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from fedslice.common import units
 from fedslice.common.errors import UserError
-from fedslice.common.tables import match_column, name_key, text_key
+from fedslice.common.names import match_column, name_key, text_key
 from fedslice.federation.latency.data.survey import MAX_CATEGORIES, ONE_TEXT, Survey
 from fedslice.federation.latency.model.schema import Column, Schema
 from fedslice.federation.latency.sources import Data

@@ -8,7 +8,7 @@ import numpy as np
 from fedslice.common.arrays import BoolArray, IntArray
 from fedslice.common.errors import UserError
 from fedslice.common.periods import are_unix_times, duration_text
-from fedslice.common.tables import Table
+from fedslice.common.typed_table import Table
 from fedslice.federation.latency.data import holdout
 from fedslice.federation.latency.data.listing import check_slice_count
 from fedslice.federation.latency.data.source import Source

@@ -7,7 +7,8 @@ import pandas as pd
 
 from fedslice.common.arrays import FloatArray
 from fedslice.common.errors import UserError
-from fedslice.common.tables import Table, name_key
+from fedslice.common.names import name_key
+from fedslice.common.typed_table import Table
 from fedslice.common.units import name_words, names_a_size
 
 TIMESTAMP = "a timestamp"

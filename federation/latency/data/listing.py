@@ -14,9 +14,7 @@ from fedslice.common.errors import UserError, describe_invalid
 from fedslice.common.settings import read_yaml
 from fedslice.federation.latency.data.source import Source
 from fedslice.federation.latency.metrics.fetching import Period
-from fedslice.federation.latency.metrics.source_file import (
-    is_source_file,
-)
+from fedslice.federation.latency.metrics.source_file import is_source_file
 
 MAX_FEDERATED_SLICES = 500
 

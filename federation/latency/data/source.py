@@ -6,8 +6,11 @@ from pathlib import Path
 import pandas as pd
 
 from fedslice.common.errors import UserError
+from fedslice.common.names import match_column
 from fedslice.common.progress import Notify, note
-from fedslice.common.tables import Table, as_table, match_column, read_table
+from fedslice.common.table_like import as_table
+from fedslice.common.tables import read_table
+from fedslice.common.typed_table import Table
 from fedslice.federation.latency.metrics.fetching import Period, read_source
 from fedslice.federation.latency.metrics.source_file import (
     SourceFile,

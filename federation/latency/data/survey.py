@@ -8,7 +8,8 @@ import pandas as pd
 
 from fedslice.common.arrays import BoolArray, FloatArray, IntArray
 from fedslice.common.errors import UserError
-from fedslice.common.tables import Table, match_column, name_key, text_key
+from fedslice.common.names import match_column, name_key, text_key
+from fedslice.common.typed_table import Table
 from fedslice.common.units import names_a_size
 from fedslice.federation.latency.data import fitness
 from fedslice.federation.latency.model.schema import Column, Schema

@@ -10,8 +10,10 @@ import pandas as pd
 from fedslice.common import units
 from fedslice.common.arrays import FloatArray
 from fedslice.common.errors import UserError, naming_key
+from fedslice.common.names import match_column
 from fedslice.common.periods import are_unix_times, seconds_in
-from fedslice.common.tables import Table, match_column, read_table
+from fedslice.common.tables import read_table
+from fedslice.common.typed_table import Table
 from fedslice.federation.latency.metrics.series import NO_SLICE, Points, by_slice_and_time, joined
 from fedslice.federation.latency.metrics.source_file import SourceFile
 from fedslice.federation.latency.model.schema import TIME_COLUMN

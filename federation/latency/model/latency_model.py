@@ -12,8 +12,10 @@ from fedslice.common.arguments import as_path
 from fedslice.common.arrays import BoolArray, FloatArray
 from fedslice.common.display import Displayable
 from fedslice.common.errors import UserError
+from fedslice.common.names import match_column
 from fedslice.common.progress import note
-from fedslice.common.tables import Table, TableLike, as_table, is_table, match_column
+from fedslice.common.table_like import TableLike, as_table, is_table
+from fedslice.common.typed_table import Table
 from fedslice.federation.latency.model import folder as stored
 from fedslice.federation.latency.model.calibration import Calibration
 from fedslice.federation.latency.model.forecaster import Forecaster

@@ -11,9 +11,11 @@ from numpy.typing import ArrayLike
 from fedslice.common import units
 from fedslice.common.arrays import FloatArray, IntArray
 from fedslice.common.errors import UserError
+from fedslice.common.names import match_column, text_key
 from fedslice.common.periods import seconds_in
 from fedslice.common.quantities import read_quantity, scaled
-from fedslice.common.tables import Table, TableLike, as_table, is_table, match_column, text_key
+from fedslice.common.table_like import TableLike, as_table, is_table
+from fedslice.common.typed_table import Table
 from fedslice.federation.latency.model import horizon
 
 LARGEST_VALUE = 1e18

@@ -5,7 +5,8 @@ import pandas as pd
 import pytest
 
 from fedslice import Explainer, UserError, load_model, score_latency, train_latency, update_latency
-from fedslice.common.tables import as_table, read_table
+from fedslice.common.table_like import as_table
+from fedslice.common.tables import read_table
 from fedslice.federation.latency.model.schema import Column, Schema
 
 SCHEMA = Schema(Column("delay", "ms"), (Column("load"),), slice_column="cell").looking_ahead(5)
