@@ -61,7 +61,7 @@ def summarise(
 def paired_differences(
     results: pd.DataFrame, metric: str, reference: str, by: str = "devices"
 ) -> pd.DataFrame:
-    """By how many percent the reference's mean exceeds each other's, on the episodes both played.
+    """Return the reference's lead over each other method in percent, on the episodes both played.
 
     Columns: method, `by`, percent, low, high.
     """

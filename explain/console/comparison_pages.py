@@ -39,7 +39,10 @@ def load(folder: Path) -> Comparison:
 
 
 def _awaits_trials(folder: Path) -> bool:
-    """A job that replaces an earlier one empties its tables, and one that adds methods does not."""
+    """Tell whether a comparison's tables are yet to be written.
+
+    A job that replaces an earlier one empties its tables, and one that adds methods does not.
+    """
     (done, total), results = trial_counts(folder), folder / RESULTS_FILE
     return not results.exists() or results.stat().st_size == 0 or 0 < done < total
 
@@ -118,7 +121,10 @@ def _interval(scores: pd.DataFrame) -> plots.Part:
 
 
 def _metric_axis(label: str) -> plots.Part:
-    """A whole label is wider than a phone. The card beside the figure has it."""
+    """Return a metric's axis, with a long label cut short.
+
+    A whole label is wider than a phone. The card beside the figure has it.
+    """
     return plots.axis(label if len(label) <= 30 else label.partition(" (")[0])
 
 
