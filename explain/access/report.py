@@ -130,7 +130,7 @@ def _table(name: str, title: str, plan: Plan, figures: pd.DataFrame) -> ResultTa
     rows = {method: [("-", "")] * len(plan.points) for method in numbers}
     for method, point, *values in figures.itertuples(index=False):
         figure, low, high, *verdict = lead_cell(*values) if are_leads else _styled(values, style)
-        words = [f"{low} to {high}"] * bool(low) + verdict
+        words = [f"{low} to {high}", *verdict] if low else verdict
         numbers[method][plan.points.index(point)] = (figure, low, high)
         rows[method][plan.points.index(point)] = (figure or "-", ", ".join(words))
     return ResultTable(name, title, numbers, rows)

@@ -67,7 +67,7 @@ class Entry:
 
 
 @dataclass(frozen=True)
-class Status:
+class FolderStatus:
     state: Literal["finished", "running", "unfinished", "damaged"]
     summary: Summary
     problem: str = ""
@@ -89,16 +89,16 @@ class Snapshot:
         return datetime.fromtimestamp(max(times_ns) / 1e9).astimezone() if times_ns else None
 
     @cached_property
-    def status(self) -> Status:
+    def status(self) -> FolderStatus:
         try:
             summary: Summary = self._call("describe", self.folder, lambda: self.loaded)
         except UserError as error:
             if self.running:
-                return Status("running", Summary(progress="starting"))
-            return Status("damaged", Summary(), str(error))
+                return FolderStatus("running", Summary(progress="starting"))
+            return FolderStatus("damaged", Summary(), str(error))
         if self.running:
-            return Status("running", summary)
-        return Status("finished" if summary.finished else "unfinished", summary)
+            return FolderStatus("running", summary)
+        return FolderStatus("finished" if summary.finished else "unfinished", summary)
 
     @cached_property
     def loaded(self) -> Any:

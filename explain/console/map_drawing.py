@@ -58,7 +58,7 @@ class Site:
 
 
 @dataclass(frozen=True)
-class View:
+class Viewport:
     """The part of the ground that is shown. In the picture, y runs from north to south."""
 
     centre_m: FloatArray
@@ -66,7 +66,7 @@ class View:
     height: float
 
     @classmethod
-    def of(cls, area_m: FloatArray, zoom: int, around_m: FloatArray | None) -> "View":
+    def of(cls, area_m: FloatArray, zoom: int, around_m: FloatArray | None) -> "Viewport":
         height = float(np.clip(WIDTH * area_m[1] / area_m[0], *_HEIGHTS))
         size = np.array([WIDTH, height])
         scale = zoom * float((size / area_m).min()) / (1 + 2 * _MARGIN)
@@ -97,7 +97,7 @@ class View:
 
 @dataclass(frozen=True)
 class Drawing:
-    view: View
+    view: Viewport
     links: list[Layer]
     marks: list[Layer]
     sites: list[Site]
@@ -114,7 +114,7 @@ def draw_map(layout: Layout, frame: Frame, picked: int | None, zoom: int, kind: 
     Events are marked, or with a `kind` only those of that kind.
     """
     marked = {each: devices & (kind in ("", each)) for each, devices in frame.marked.items()}
-    view = View.of(layout.area_m, zoom, None if picked is None else frame.position_m[picked])
+    view = Viewport.of(layout.area_m, zoom, None if picked is None else frame.position_m[picked])
     at, stations, outcome = (
         view.place(frame.position_m),
         view.place(layout.stations_m),
@@ -155,7 +155,7 @@ def draw_map(layout: Layout, frame: Frame, picked: int | None, zoom: int, kind: 
     return Drawing(view, links, devices, _sites(layout, frame, view), places.tolist())
 
 
-def _sites(layout: Layout, frame: Frame, view: View) -> list[Site]:
+def _sites(layout: Layout, frame: Frame, view: Viewport) -> list[Site]:
     up = stations_up(frame.scenario, len(layout.stations_m), frame.slot).reshape(-1, layout.sectors)
     at, sites = view.place(layout.sites_m), []
     for site in np.flatnonzero(view.shows(at)):

@@ -86,7 +86,7 @@ def train(
     with threadpool_limits(1, user_api="blas"):
         if settings.epsilon is not None:
             return train_privately(federation, schema, settings, checkpoint, progress)
-        return Run(federation, schema, settings, checkpoint, progress).train()
+        return TrainingRun(federation, schema, settings, checkpoint, progress).train()
 
 
 def terms_of(settings: Settings, checkpoint: Checkpoint) -> Terms:
@@ -118,7 +118,7 @@ class _Fitted:
 
 
 @dataclass(frozen=True)
-class Run:
+class TrainingRun:
     """The stages of a run without differential privacy."""
 
     federation: Federation

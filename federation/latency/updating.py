@@ -24,7 +24,7 @@ from fedslice.federation.latency.stages.levels import final_level
 from fedslice.federation.latency.stages.risk import risk_curves
 from fedslice.federation.latency.strategies import STRATEGIES, Strategy
 from fedslice.federation.latency.tasks import Reply, SliceData
-from fedslice.federation.latency.training import Run, check_rows, reading_all_features
+from fedslice.federation.latency.training import TrainingRun, check_rows, reading_all_features
 
 _SHARE_OF_ROUNDS, _SHARE_OF_RATE = 0.2, 0.15  # of training from nothing
 _VALIDATIONS = 10
@@ -56,7 +56,7 @@ def update_all(
 
 
 @dataclass(frozen=True, kw_only=True)
-class _Update(Run):
+class _Update(TrainingRun):
     old: LatencyModel
 
     def first_network(self, untrained: Regressor, levels: Mapping[str, float]) -> Regressor:

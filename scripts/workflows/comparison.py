@@ -8,7 +8,7 @@ from typing import Any
 
 import pandas as pd
 
-from fedslice.common.cluster import require_resources, start_ray
+from fedslice.common.cluster import on_this_node, require_resources, start_ray
 from fedslice.common.errors import UserError
 from fedslice.common.progress import Progress
 from fedslice.common.tables import write_csv
@@ -88,13 +88,11 @@ class _TrialWriter:
 def _run_trials(plan: Plan, jobs: dict[Trial, Job], out: Path, progress: Progress | None) -> None:
     import ray
     from ray import tune
-    from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
     from fedslice.scripts.workflows.tune_driver import cause_of, fit_quietly, reporting
 
-    here = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=False)
     writer_class: Any = ray.remote(_TrialWriter)
-    writer = writer_class.options(num_cpus=0, scheduling_strategy=here).remote()
+    writer = writer_class.options(num_cpus=0, scheduling_strategy=on_this_node()).remote()
     start, trials = Path.cwd(), list(jobs)
     # Each trial unpickles its own job, so that no policy object carries anything over to the next.
     stored = [ray.put(job) for job in jobs.values()]

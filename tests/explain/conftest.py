@@ -3,6 +3,7 @@ import os
 import shutil
 from dataclasses import dataclass
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -61,6 +62,16 @@ def train_model(tmp_path_factory):
         return Trained(folder, Explainer.load(folder), list(slices.values()))
 
     return run
+
+
+@pytest.fixture(scope="session")
+def black_box():
+    """Makes any function from (rows, features) to (rows,) a `Separable` model."""
+
+    def embed(features):
+        return features[:, :, None] * np.eye(features.shape[1])
+
+    return lambda function: SimpleNamespace(embed=embed, head=function)
 
 
 @pytest.fixture(scope="session")

@@ -10,7 +10,6 @@ from sklearn.metrics import r2_score
 from fedslice.common.errors import UserError
 from fedslice.explain.latency.findings import METHODS, Findings
 from fedslice.explain.latency.methods.lime_fit import local_fit
-from fedslice.explain.latency.methods.marginal import BlackBox
 from fedslice.explain.latency.methods.pdp import partial_dependence
 from fedslice.explain.latency.methods.shap_values import contributions
 from fedslice.explain.latency.report.writing import write_report
@@ -31,12 +30,12 @@ def test_each_method_recovers_the_generators_truth(synthetic, method):
     assert sum(rank.share for rank in ranks.values()) == pytest.approx(1)
 
 
-def test_shap_and_lime_say_of_the_model_what_they_say_of_the_generator(synthetic):
+def test_shap_and_lime_say_of_the_model_what_they_say_of_the_generator(black_box, synthetic):
     def truth(rows):
         return true_latency_s(*rows[:, [0, 1, 4]].T)
 
     explainer, rows = synthetic.explainer, synthetic.rows("test")[::12]
-    true_shap = contributions(BlackBox(truth), rows, explainer.background).values
+    true_shap = contributions(black_box(truth), rows, explainer.background).values
     assert r2_score(true_shap.ravel(), explainer.contributions(rows).values.ravel()) > 0.97
     true_lime, lime = (
         np.ravel([local_fit(predict, row, explainer.ranges).effects for row in rows])

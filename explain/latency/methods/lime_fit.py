@@ -1,12 +1,12 @@
 """LIME: the straight line that the model follows around one row."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 import numpy as np
 
 from fedslice.common.arrays import FloatArray
 from fedslice.explain.latency.axes import Axis
-from fedslice.explain.latency.methods.marginal import Predict
 from fedslice.federation.latency.model import LatencyModel
 
 NEIGHBOURS = 1000
@@ -42,7 +42,12 @@ class LocalFit:
     fitted: FloatArray  # (neighbours,): the line's
 
 
-def local_fit(predict: Predict, row: FloatArray, ranges: FeatureRanges, seed: int = 0) -> LocalFit:
+def local_fit(
+    predict: Callable[[FloatArray], FloatArray],
+    row: FloatArray,
+    ranges: FeatureRanges,
+    seed: int = 0,
+) -> LocalFit:
     """Fit lime's weighted ridge to neighbours that stay within the measured ranges.
 
     Each call draws afresh from `seed`, so the answer does not depend on earlier calls.

@@ -3,15 +3,11 @@
 SHAP and partial dependence both spend all their time here.
 """
 
-from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Protocol
 
 import numpy as np
 
 from fedslice.common.arrays import BoolArray, FloatArray, IntArray
-
-Predict = Callable[[FloatArray], FloatArray]
 
 # Mixes go through the model in blocks whose activations stay in a core's own cache.
 CHUNK_ROWS = 2048
@@ -29,16 +25,6 @@ class Separable(Protocol):
 
     def head(self, summed: FloatArray, /) -> FloatArray:
         """Map (rows, width) to (rows,). May overwrite its argument."""
-
-
-@dataclass(frozen=True)
-class BlackBox:
-    """Any function from (rows, features) to (rows,), seen as a `Separable` model."""
-
-    head: Predict
-
-    def embed(self, features: FloatArray) -> FloatArray:
-        return features[:, :, None] * np.eye(features.shape[1])
 
 
 class Embedded:

@@ -16,7 +16,7 @@ from fedslice.common.tables import write_table
 from fedslice.federation.latency.metrics.grafana import export_table
 from fedslice.federation.latency.metrics.prometheus import query_table
 from fedslice.federation.latency.metrics.series import NO_SLICE
-from fedslice.federation.latency.metrics.server import Server
+from fedslice.federation.latency.metrics.server import PrometheusClient
 from fedslice.federation.latency.metrics.source_file import SourceFile, read_source_file
 from fedslice.federation.latency.model.schema import TIME_COLUMN
 
@@ -108,7 +108,7 @@ def read_source(
             times = table.index.get_level_values(1) / 1000
             table = table[(since <= times) & (times <= until)]
         else:
-            server = Server(keys, path.parent, said.append, confidential)
+            server = PrometheusClient(keys, path.parent, said.append, confidential)
             table = query_table(keys, server, since, until)
         if table.empty:
             raise UserError("it has no rows in the period")

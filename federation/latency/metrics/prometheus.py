@@ -10,7 +10,7 @@ from fedslice.common.errors import UserError, naming_key
 from fedslice.common.periods import duration_text, time_text
 from fedslice.common.table_limits import check_shape
 from fedslice.federation.latency.metrics.series import Points, by_slice_and_time, joined
-from fedslice.federation.latency.metrics.server import Series, Server
+from fedslice.federation.latency.metrics.server import PrometheusClient, Series
 from fedslice.federation.latency.metrics.source_file import SourceFile
 
 MAX_STEPS = 2_000_000
@@ -19,7 +19,9 @@ _LABELS = r"""\{(?:[^{}"']|"(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*')*\}"""
 _SELECTOR = re.compile(rf"[A-Za-z_:][\w:]*\s*(?:{_LABELS})?|{_LABELS}")
 
 
-def query_table(keys: SourceFile, server: Server, since: float, until: float) -> pd.DataFrame:
+def query_table(
+    keys: SourceFile, server: PrometheusClient, since: float, until: float
+) -> pd.DataFrame:
     """Return the rows of a period, under an index of slice and Unix time in milliseconds.
 
     Steps are counted from 1970, so that periods that overlap have the same rows there.

@@ -36,8 +36,8 @@ class _TooLargeError(UserError):
     """An answer that might fit if it covered less time."""
 
 
-class Server:
-    """The server of a source file in `folder`. If `confidential`, none of its words are quoted."""
+class PrometheusClient:
+    """Queries the server of a source file in `folder`, which it never quotes if `confidential`."""
 
     def __init__(self, keys: SourceFile, folder: Path, notify: Notify, confidential: bool) -> None:
         self._keys, self._notify, self._confidential = keys, notify, confidential

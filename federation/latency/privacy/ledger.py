@@ -25,7 +25,7 @@ class Charge:
 
 
 @dataclass
-class Ledger:
+class PrivacyLedger:
     epsilon: float
     delta: float
     charges: list[Charge] = field(default_factory=list)

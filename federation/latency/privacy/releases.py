@@ -9,7 +9,7 @@ import numpy as np
 
 from fedslice.common.arrays import FloatArray, IntArray
 from fedslice.federation.latency.model.rows import Rows
-from fedslice.federation.latency.privacy.ledger import Charge, Ledger, Part
+from fedslice.federation.latency.privacy.ledger import Charge, Part, PrivacyLedger
 from fedslice.federation.latency.runtime.federation import Federation
 from fedslice.federation.latency.stages.checkpoint import Checkpoint
 from fedslice.federation.latency.tasks import Reply, SliceData, Task
@@ -32,7 +32,7 @@ class Releases:
 
     federation: Federation
     checkpoint: Checkpoint
-    ledger: Ledger
+    ledger: PrivacyLedger
 
     @property
     def noise_shares(self) -> int:

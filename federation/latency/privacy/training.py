@@ -27,7 +27,7 @@ from fedslice.federation.latency.model.rows import Rows
 from fedslice.federation.latency.model.schema import Schema
 from fedslice.federation.latency.privacy.fitting import fit_privately
 from fedslice.federation.latency.privacy.histograms import private_histograms
-from fedslice.federation.latency.privacy.ledger import Ledger
+from fedslice.federation.latency.privacy.ledger import PrivacyLedger
 from fedslice.federation.latency.privacy.releases import Noisy, Releases, Statistic
 from fedslice.federation.latency.runtime.federation import Federation
 from fedslice.federation.latency.settings import DEFAULT_DELTA, Settings
@@ -55,7 +55,7 @@ def train_privately(
 ) -> LatencyModel:
     _refuse_text(schema)
     checkpoint.claim({"slices": federation.names})
-    budget = Ledger(float(settings.epsilon or 0), settings.delta or DEFAULT_DELTA)
+    budget = PrivacyLedger(float(settings.epsilon or 0), settings.delta or DEFAULT_DELTA)
     ledger = checkpoint.state.ledger = checkpoint.state.ledger or budget
     releases = Releases(federation, checkpoint, ledger)
 

@@ -14,7 +14,7 @@ from fedslice.common.folders import Contents, FolderFormat
 from fedslice.federation.latency.model import archive
 from fedslice.federation.latency.model.archive import StoredArray
 from fedslice.federation.latency.model.folder import CHECKPOINT_FILE
-from fedslice.federation.latency.privacy.ledger import Ledger
+from fedslice.federation.latency.privacy.ledger import PrivacyLedger
 from fedslice.federation.latency.stages.fitting import FitState
 
 _SAVE_EVERY_S = 2.0
@@ -27,7 +27,7 @@ class RunState:
     identity: dict[str, str] = field(default_factory=dict)  # what must not change on resuming
     fits: dict[str, FitState] = field(default_factory=dict)
     from_format_1: bool = False
-    ledger: Ledger | None = None  # of a private run
+    ledger: PrivacyLedger | None = None  # of a private run
     releases: dict[str, StoredArray] = field(default_factory=dict)  # that it has paid for
 
 

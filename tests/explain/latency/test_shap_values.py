@@ -5,7 +5,6 @@ import numpy as np
 import pytest
 import shap
 
-from fedslice.explain.latency.methods.marginal import BlackBox
 from fedslice.explain.latency.methods.shap_values import BLOCK_ROWS, contributions
 
 
@@ -26,13 +25,13 @@ def test_base_plus_contributions_is_the_prediction(synthetic):
 
 
 @pytest.mark.parametrize("features", [1, 4, 12])
-def test_a_linear_model_with_one_product_has_its_known_values(features):
+def test_a_linear_model_with_one_product_has_its_known_values(black_box, features):
     """Twelve features are sampled, in a way that is exact for interactions of two."""
     random = np.random.default_rng(0)
     slopes = random.normal(size=features)
     rows, background = random.integers(4, size=(2, 150, features)).astype(float)
     rows = rows[:6]
-    model = BlackBox(lambda x: x @ slopes + x[:, 0] * x[:, -1])
+    model = black_box(lambda x: x @ slopes + x[:, 0] * x[:, -1])
 
     expected = (rows - background.mean(axis=0)) * slopes
     half = (rows[:, 0] * rows[:, -1] - (background[:, 0] * background[:, -1]).mean()) / 2
@@ -42,25 +41,25 @@ def test_a_linear_model_with_one_product_has_its_known_values(features):
     np.testing.assert_allclose(contributions(model, rows, background).values, expected, atol=1e-9)
 
 
-def test_a_sampled_row_does_not_depend_on_its_company():
+def test_a_sampled_row_does_not_depend_on_its_company(black_box):
     rows, background = np.random.default_rng(0).random((2, 5, 10))
-    model = BlackBox(lambda x: x.prod(axis=1))
+    model = black_box(lambda x: x.prod(axis=1))
     together = contributions(model, rows, background).values
     np.testing.assert_array_equal(together[3:4], contributions(model, rows[3:4], background).values)
 
 
-def test_sampling_is_the_same_in_parallel_and_leaves_numpys_generator_alone():
+def test_sampling_is_the_same_in_parallel_and_leaves_numpys_generator_alone(black_box):
     rows, background = np.random.default_rng(0).random((2, 5, 10))
-    model, before = BlackBox(lambda x: x.prod(axis=1)), pickle.dumps(np.random.get_bit_generator())
+    model, before = black_box(lambda x: x.prod(axis=1)), pickle.dumps(np.random.get_bit_generator())
     with ThreadPoolExecutor(4) as pool:
         found = list(pool.map(lambda _: contributions(model, rows, background).values, range(8)))
     assert all((each == found[0]).all() for each in found)
     assert pickle.dumps(np.random.get_bit_generator()) == before
 
 
-def test_an_empty_cell_spoils_only_its_own_row():
+def test_an_empty_cell_spoils_only_its_own_row(black_box):
     rows = np.array([[1.0, 2.0], [np.nan, 2.0], [3.0, 5.0]])
-    model = BlackBox(lambda x: x.sum(axis=1))
+    model = black_box(lambda x: x.sum(axis=1))
     values = contributions(model, rows, np.zeros((1, 2))).values
     np.testing.assert_allclose(values, [[1, 2], [np.nan, np.nan], [3, 5]])
     with pytest.raises(ValueError, match="background has empty cells"):
@@ -75,11 +74,11 @@ def test_the_result_is_a_shap_explanation(synthetic):
     assert explanation[0].base_values == found.base
 
 
-def test_rows_in_many_blocks_keep_their_order():
+def test_rows_in_many_blocks_keep_their_order(black_box):
     rows, slopes = np.random.default_rng(0).random((2 * BLOCK_ROWS + 7, 2)), np.array([2.0, -3.0])
     done = []
     found = contributions(
-        BlackBox(lambda x: x @ slopes), rows, rows[:4], progress=lambda now, _: done.append(now)
+        black_box(lambda x: x @ slopes), rows, rows[:4], progress=lambda now, _: done.append(now)
     )
     np.testing.assert_allclose(found.values, (rows - rows[:4].mean(axis=0)) * slopes, atol=1e-9)
     assert done == [BLOCK_ROWS, 2 * BLOCK_ROWS, len(rows)]
