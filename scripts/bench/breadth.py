@@ -11,7 +11,7 @@ from tempfile import TemporaryDirectory, TemporaryFile
 from typing import Any
 
 import psutil
-import requests
+import urllib3
 
 from fedslice.common.errors import UserError
 from fedslice.federation.latency.synthetic import write_synthetic_amf
@@ -142,13 +142,12 @@ def _served(command: str, folder: Path) -> Iterator[Timing]:
 
 def fetched(url: str, body: str | None = None, upload: Path | None = None) -> bytes:
     """Return the console's answer to a GET, a JSON body or a file. An error's would be quick."""
-    with requests.Session() as session:
-        session.trust_env = False  # no proxy
-        files = upload and {"file": (upload.name, upload.read_bytes())}
-        answer = session.request("POST" if body or files else "GET", url, data=body, files=files)
-    if not answer.ok:
-        raise UserError(f"{url} answered with status {answer.status_code}")
-    return answer.content
+    fields = upload and {"file": (upload.name, upload.read_bytes())}
+    method = "POST" if body or fields else "GET"
+    answer = urllib3.request(method, url, body=body, fields=fields, timeout=None)
+    if answer.status != 200:
+        raise UserError(f"{url} answered with status {answer.status}")
+    return answer.data
 
 
 def _timed(command: str, folder: Path) -> Timing:
