@@ -1,5 +1,6 @@
 """One trial of a comparison: made ready beside the driver, and carried out anywhere."""
 
+import tempfile
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -20,7 +21,14 @@ from fedslice.policies.catalogue import (
 from fedslice.policies.checkpoints import CURVE_FILE
 from fedslice.policies.evaluation import evaluate
 from fedslice.policies.evaluation.bound import reward_bound
-from fedslice.policies.experiments.comparison import BOUND, DEVICES_FILE, RESULTS_FILE, Plan, Trial
+from fedslice.policies.experiments.comparison import (
+    BOUND,
+    COMPARISON_FORMAT,
+    DEVICES_FILE,
+    RESULTS_FILE,
+    Plan,
+    Trial,
+)
 from fedslice.policies.policy import Policy
 from fedslice.policies.runs import Run
 from fedslice.policies.training import check_parts, train
@@ -68,8 +76,14 @@ def prepare_jobs(plan: Plan, own: OwnPolicies, trials: list[Trial]) -> list[Job]
     return jobs
 
 
-def carry_out(job: Job, scratch: Path) -> Path:
-    """Train if need be, evaluate, and return a folder of the results, the curve and the policy."""
+def carry_out(job: Job) -> dict[str, bytes]:
+    """Train if need be, evaluate, and return the files of the results, the curve and the policy."""
+    with tempfile.TemporaryDirectory() as scratch:
+        kept = _carry_out_in(job, Path(scratch))
+        return {file.name: file.read_bytes() for file in kept.iterdir()}
+
+
+def _carry_out_in(job: Job, scratch: Path) -> Path:
     kept, policy = scratch / "kept", job.policy
     kept.mkdir()
     if job.run:
@@ -94,3 +108,12 @@ def carry_out(job: Job, scratch: Path) -> Path:
     rows.insert(0, "episode", numbers)
     rows.to_csv(kept / RESULTS_FILE, index=False)
     return kept
+
+
+class TrialWriter:
+    """An actor beside the driver, so that trials on other nodes need no shared disk."""
+
+    def store(self, plan: Plan, trial: Trial, out: Path, files: dict[str, bytes]) -> None:
+        plan.check_inputs(out)  # a file that was edited meanwhile would mix two networks
+        named = {f"{plan.folder_of(trial)}/{name}": content for name, content in files.items()}
+        COMPARISON_FORMAT.write(out, named, remove=())

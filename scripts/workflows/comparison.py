@@ -26,7 +26,13 @@ from fedslice.policies.experiments.comparison import (
     Trial,
     load_comparison,
 )
-from fedslice.policies.experiments.trials import Job, OwnPolicies, carry_out, prepare_jobs
+from fedslice.policies.experiments.trials import (
+    Job,
+    OwnPolicies,
+    TrialWriter,
+    carry_out,
+    prepare_jobs,
+)
 
 
 def compare(
@@ -77,33 +83,23 @@ def _check(plan: Plan) -> None:
         raise UserError(f"two trials would share {folder}; give the methods other labels")
 
 
-class _TrialWriter:
-    """An actor beside the driver, so that trials on other nodes need no shared disk."""
-
-    def store(self, plan: Plan, out: Path, files: dict[str, bytes]) -> None:
-        plan.check_inputs(out)  # a file that was edited meanwhile would mix two networks
-        COMPARISON_FORMAT.write(out, files, remove=())
-
-
 def _run_trials(plan: Plan, jobs: dict[Trial, Job], out: Path, progress: Progress | None) -> None:
     import ray
     from ray import tune
 
     from fedslice.scripts.workflows.tune_driver import cause_of, fit_quietly, reporting
 
-    writer_class: Any = ray.remote(_TrialWriter)
+    writer_class: Any = ray.remote(TrialWriter)
     writer = writer_class.options(num_cpus=0, scheduling_strategy=on_this_node()).remote()
     start, trials = Path.cwd(), list(jobs)
     # Each trial unpickles its own job, so that no policy object carries anything over to the next.
     stored = [ray.put(job) for job in jobs.values()]
 
     def trainable(config: dict[str, int]) -> None:
-        folder = plan.folder_of(trials[config["trial"]])
         # Tune moves to a folder of its own, where a user's policy would miss its files.
-        with tempfile.TemporaryDirectory() as scratch, chdir(start if start.is_dir() else scratch):
-            kept = carry_out(ray.get(stored[config["trial"]]), Path(scratch))
-            files = {f"{folder}/{file.name}": file.read_bytes() for file in kept.iterdir()}
-        ray.get(writer.store.remote(plan, out, files))
+        with chdir(start if start.is_dir() else Path.cwd()):
+            files = carry_out(ray.get(stored[config["trial"]]))
+        ray.get(writer.store.remote(plan, trials[config["trial"]], out, files))
 
     def count() -> tuple[int, int]:
         total = len(plan.trials())

@@ -151,7 +151,7 @@ def test_figures_and_tables_are_ready_for_a_paper(compared):
     assert escaped("[a\\b^]") == r"{[}a\textbackslash{}b\textasciicircum{}]"
 
 
-def test_a_resume_takes_added_methods_and_refuses_changed_ones(compared, tmp_path):
+def test_a_resume_takes_added_methods_and_refuses_changed_ones(compared, trials_here, tmp_path):
     how = compared[1] | {"out": shutil.copytree(compared[1]["out"], tmp_path / "c"), "resume": True}
     before = load_comparison(how["out"]).results
     with pytest.raises(UserError, match="its lazy is not what it was"):
@@ -211,7 +211,7 @@ def test_a_setting_goes_to_each_learner_that_has_it():
     assert (ppo.epochs, fdrl.participation, ppo.gamma, fdrl.gamma) == (7, 0.5, 0.25, 0.25)
 
 
-def test_a_swept_key_overwrites_no_column(ray_running, tmp_path):
+def test_a_swept_key_overwrites_no_column(trials_here, tmp_path):
     how = {"over": "slots=5,6", "hyperparameters": {"slots_per_round": 4}, "devices": 4}
     library.compare_access(out=tmp_path, methods="ppo", **how, **BRIEF)
     curves = load_comparison(tmp_path).curves
@@ -219,7 +219,7 @@ def test_a_swept_key_overwrites_no_column(ray_running, tmp_path):
     assert curves["slots"].tolist() == [0, 4, 8, 0, 4, 8]
 
 
-def test_a_resume_without_methods_refuses_a_run_that_was_trained_anew(ray_running, tmp_path):
+def test_a_resume_without_methods_refuses_a_run_that_was_trained_anew(trials_here, tmp_path):
     run = {"out": tmp_path / "run", "method": "ppo", "rounds": 1, **SMALL}
     how = {"out": tmp_path / "c", "devices": [4, 5], "slots": 5, **BRIEF}
     library.train_access(**run)
@@ -237,10 +237,10 @@ def test_a_trial_refuses_a_run_that_was_trained_further_since_the_plan(tmp_path)
     named = {key: getattr(chosen, key) for key in ("methods", "definitions", "trained")}
     plan = Plan(scenario=load_scenario("paper", SMALL), devices=(4,), episodes=1, **named)
     (job,) = prepare_jobs(plan, {}, plan.trials()[:1])
-    assert (carry_out(job, tmp_path) / "results.csv").exists()
+    assert "results.csv" in carry_out(job)
     library.train_access(**run, rounds=2)
     with pytest.raises(UserError, match="trained anew or further since the comparison began"):
-        carry_out(job, run["out"])
+        carry_out(job)
 
 
 @pytest.mark.parametrize(

@@ -13,7 +13,7 @@ import fedslice
 from fedslice import UserError
 from fedslice.explain.latency.report.writing import write_report
 
-pytestmark = pytest.mark.usefixtures("ray_running")
+pytestmark = pytest.mark.usefixtures("ray_running", "trials_here")
 
 RELEASED_MODEL = Path(__file__).parents[1] / "federation/latency/format-1"
 SMALL = {"devices": 3, "slots": 5}
