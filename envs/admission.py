@@ -153,7 +153,7 @@ def settle(
         free_mbps,
     )
     for w, turn in each_index(shape):
-        d = now.turn_order[w, turn]
+        d = now.turn_order[w, turn] if uniform_grant else turn  # memory is read faster in order
         c = granted[w, d]
         if c == UNSERVED:
             continue

@@ -6,21 +6,10 @@ import numpy as np
 from gymnasium import spaces
 
 from fedslice.common.arrays import BoolArray, FloatArray
-from fedslice.envs.admission import Outcome
+from fedslice.envs.admission import Outcome, nothing_yet
 from fedslice.envs.features import FEATURES
 from fedslice.envs.observation import Observation, features_of
 from fedslice.envs.simulator import Simulator
-
-#: The keys of `info` that tell of the last slot, and the fields of `Outcome` that they show.
-KPIS = {
-    "served": "served",
-    "throughput_mbps": "delivered_mbps",
-    "bandwidth_mhz": "bandwidth_mhz",
-    "efficiency": "efficiency",
-    "handoff_cost": "handoff_cost",
-    "link_failed": "link_failed",
-    "cause": "cause",
-}
 
 
 def agent_names(devices: int) -> list[str]:
@@ -52,17 +41,39 @@ def observations(features: FloatArray, allowed: BoolArray, *, flat: bool) -> lis
 
 def infos(seen: Observation, outcome: Outcome | None, *, flat: bool) -> list[dict[str, Any]]:
     """Return each device's `info`. Before the first slot, its KPIs are 0."""
-    options, present = seen.candidates, seen.conditions.present[0]
-    columns: dict[str, Any] = {
-        "slice": options.slice[0].copy(),
-        "station": options.station[0].copy(),
-        "present": present.tolist(),
-    }
-    for key, field in KPIS.items():
-        columns[key] = getattr(outcome, field)[0].tolist() if outcome else [0] * len(present)
+    options, present = seen.candidates, seen.conditions.present
+    got = outcome or nothing_yet(np.zeros(present.shape, dtype=int))
+    kpis = (
+        present,
+        got.served,
+        got.delivered_mbps,
+        got.bandwidth_mhz,
+        got.efficiency,
+        got.handoff_cost,
+        got.link_failed,
+        got.cause,
+    )
+    pairs = options.slice[0].copy(), options.station[0].copy()
+    rows = zip(*pairs, *(each[0].tolist() for each in kpis), strict=True)
+    found = [
+        {
+            "slice": slices,
+            "station": stations,
+            "present": here,
+            "served": served,
+            "throughput_mbps": mbps,
+            "bandwidth_mhz": mhz,
+            "efficiency": efficiency,
+            "handoff_cost": cost,
+            "link_failed": failed,
+            "cause": cause,
+        }
+        for slices, stations, here, served, mbps, mhz, efficiency, cost, failed, cause in rows
+    ]
     if flat:
-        columns["action_mask"] = options.allowed[0].astype(np.int8)
-    return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
+        for own, mask in zip(found, options.allowed[0].astype(np.int8), strict=True):
+            own["action_mask"] = mask
+    return found
 
 
 def state_space(simulator: Simulator) -> spaces.Box:

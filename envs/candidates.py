@@ -19,6 +19,7 @@ HANDOFF_KINDS = ("none", "slice", "station", "both")
 STATION_HANDOFF = HANDOFF_KINDS.index("station")  # this kind and the next change the station
 
 _SERVED_GAIN = 100.0
+_AT_ONCE = 64  # devices whose links fit in the processor's nearest cache
 _LINK_BITS = 2 ** MAX_STATIONS.bit_length() - 1
 
 
@@ -218,22 +219,26 @@ def _strongest_stations(sinr: FloatArray, linked: IntArray, last: IntArray, coun
     needs no branch, and so runs on several devices at once.
     """
     (worlds, devices, links), count = sinr.shape, min(count, sinr.shape[2])
-    out = np.full((worlds, count, devices), -1)
-    ranks, keys = sinr.view(np.int64), np.empty(devices, dtype=np.int64)
+    out, ranks = np.empty((worlds, count, devices), dtype=np.int64), sinr.view(np.int64)
+    keys, best = np.empty(_AT_ONCE, dtype=np.int64), np.empty((count, _AT_ONCE), dtype=np.int64)
     for w in range(worlds):
-        best = out[w]
-        for link in range(links):
-            for d in range(devices):
-                keys[d] = ranks[w, d, link] & ~_LINK_BITS | link
+        for first in range(0, devices, _AT_ONCE):
+            theirs = ranks[w, first : first + _AT_ONCE]
             for place in range(count):
-                for d in range(devices):
-                    held, key = best[place, d], keys[d]
-                    best[place, d], keys[d] = max(held, key), min(held, key)
-        for d in range(devices):
-            listed = False
-            for place in range(count):
-                best[place, d] = linked[w, d, unsigned(best[place, d] & _LINK_BITS)]
-                listed |= best[place, d] == last[w, d]
-            if not listed and link_to(linked, w, d, last[w, d]) != NO_LINK:
-                best[count - 1, d] = last[w, d]
+                for d in range(len(theirs)):
+                    best[place, d] = -1
+            for link in range(links):
+                for d in range(len(theirs)):
+                    keys[d] = theirs[d, link] & ~_LINK_BITS | link
+                for place in range(count):
+                    for d in range(len(theirs)):
+                        held, key = best[place, d], keys[d]
+                        best[place, d], keys[d] = max(held, key), min(held, key)
+            for d in range(first, first + len(theirs)):
+                listed = False
+                for place in range(count):
+                    out[w, place, d] = linked[w, d, unsigned(best[place, d - first] & _LINK_BITS)]
+                    listed |= out[w, place, d] == last[w, d]
+                if not listed and link_to(linked, w, d, last[w, d]) != NO_LINK:
+                    out[w, count - 1, d] = last[w, d]
     return out

@@ -1,5 +1,6 @@
 """The fixed part of a scenario as arrays: which slice has what at which station."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -7,6 +8,9 @@ import numpy as np
 from fedslice.common.arrays import FloatArray, IntArray
 from fedslice.common.errors import UserError
 from fedslice.envs.scenario import Scenario
+from fedslice.envs.sites.layout import Layout
+
+_STRIP_WIDTH = 7  # stations
 
 
 class Network(NamedTuple):
@@ -18,9 +22,11 @@ class Network(NamedTuple):
     rate_mbps: FloatArray  # R_j
     station_slices: IntArray  # (stations, most slices on one), padded with -1
     handoff_cost: FloatArray  # by `handoff_kind`
+    station_rank: IntArray  # each station's place in an order that keeps neighbours together
 
 
-def build_network(scenario: Scenario, stations: int) -> Network:
+def build_network(scenario: Scenario, layout: Layout) -> Network:
+    stations = len(layout.stations_m)
     _check_outages(scenario, stations)
     bandwidth_mhz = _bandwidth_mhz(scenario, stations)
     if (is_nowhere := bandwidth_mhz.sum(axis=1) == 0).any():
@@ -40,7 +46,16 @@ def build_network(scenario: Scenario, stations: int) -> Network:
         rate_mbps=np.array([s.rate_mbps for s in slices], float),
         station_slices=np.where(np.take_along_axis(present, first, axis=1), first, -1).copy("C"),
         handoff_cost=np.array([0, cost.slice, cost.station, cost.both], float),
+        station_rank=_ranks_by_strip(layout.stations_m),
     )
+
+
+def _ranks_by_strip(stations_m: FloatArray) -> IntArray:
+    """Number the stations northwards, in one strip of the area after another."""
+    count = len(stations_m)
+    strips = math.ceil(math.sqrt(count) / _STRIP_WIDTH)
+    strip = stations_m[:, 0].argsort().argsort() * strips // count
+    return np.lexsort((stations_m[:, 1], strip)).argsort()
 
 
 def _check_outages(scenario: Scenario, stations: int) -> None:

@@ -55,7 +55,7 @@ class Simulator:
     def __init__(self, scenario: Scenario) -> None:
         self.scenario = scenario
         self.layout = lay_out(scenario)
-        self.network = build_network(scenario, len(self.layout.stations_m))
+        self.network = build_network(scenario, self.layout)
         self.links = count_links(scenario, self.layout)  # of each device
         self.candidate_count = candidate_count(self.network, scenario.candidate_stations)
         self.movement = movement_of(scenario, self.layout)

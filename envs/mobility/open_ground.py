@@ -4,11 +4,12 @@ import itertools
 from collections.abc import Iterator
 
 import numpy as np
-from scipy.spatial import KDTree
+import scipy
 
-from fedslice.common.arrays import FloatArray
+from fedslice.common.arrays import BoolArray, FloatArray
+from fedslice.common.compiled import compiled, each_index
 from fedslice.common.errors import UserError
-from fedslice.envs.mobility.model import Movement, length_m, reflect
+from fedslice.envs.mobility.model import Movement, reflect
 from fedslice.envs.randomness import Draws
 
 _TRIES = 32  # to find a place that is clear of the sites
@@ -30,17 +31,34 @@ class RandomWaypoints(Movement):
     """Each device heads for a random point at a random speed, and on arriving draws both again."""
 
     def positions(self, draws: Draws) -> Iterator[FloatArray]:
-        position_m = self.draw_places_m(draws)
+        devices, position_m = self.scenario.devices, self.draw_places_m(draws)
         stride_m, target_m = self.draw_strides_m(draws), self.draw_places_m(draws)
         while True:
             yield position_m
-            ahead_m = target_m - position_m
-            left_m = length_m(ahead_m)[..., None]
-            arrives = left_m <= stride_m
-            share = np.divide(stride_m, left_m, out=np.ones_like(left_m), where=~arrives)
-            position_m = position_m + share * ahead_m
-            stride_m = np.where(arrives, self.draw_strides_m(draws), stride_m)
-            target_m = np.where(arrives, self.draw_places_m(draws), target_m)
+            lots = draws.uniform(devices, 1), draws.uniform(devices, 2)
+            position_m, arrives = _towards(position_m, target_m, stride_m)
+            if arrives.any():
+                np.copyto(stride_m, self.strides_m(lots[0]), where=arrives)
+                np.copyto(target_m, self.places_m(lots[1]), where=arrives)
+
+
+@compiled
+def _towards(
+    position_m: FloatArray, target_m: FloatArray, stride_m: FloatArray
+) -> tuple[FloatArray, BoolArray]:
+    """Return the places after one stride, and whether each is the target."""
+    after_m, arrives = np.empty(position_m.shape), np.empty(stride_m.shape, dtype=np.bool_)
+    for w, d in each_index(position_m.shape[:2]):
+        east_m, north_m = (
+            target_m[w, d, 0] - position_m[w, d, 0],
+            target_m[w, d, 1] - position_m[w, d, 1],
+        )
+        left_m = np.sqrt(east_m**2 + north_m**2)
+        arrives[w, d, 0] = left_m <= stride_m[w, d, 0]
+        share = 1.0 if arrives[w, d, 0] else stride_m[w, d, 0] / left_m
+        after_m[w, d, 0] = position_m[w, d, 0] + share * east_m
+        after_m[w, d, 1] = position_m[w, d, 1] + share * north_m
+    return after_m, arrives
 
 
 class StandingStill(Movement):
@@ -48,7 +66,9 @@ class StandingStill(Movement):
 
     def positions(self, draws: Draws) -> Iterator[FloatArray]:
         clearance_m = self.scenario.mobility.clearance_m
-        sites = KDTree((self.layout.copies_m[:, None] + self.layout.sites_m).reshape(-1, 2))
+        sites = scipy.spatial.KDTree(
+            (self.layout.copies_m[:, None] + self.layout.sites_m).reshape(-1, 2)
+        )
         position_m = self.draw_places_m(draws)
         too_near = sites.query(position_m)[0] < clearance_m
         for _ in range(_TRIES):

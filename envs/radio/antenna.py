@@ -4,7 +4,7 @@ The gain is `column_gain_db` less `attenuation_db`, which takes the angles off t
 """
 
 import numpy as np
-from scipy.special import diric
+import scipy
 
 from fedslice.common.arrays import FloatArray
 from fedslice.common.compiled import inlined
@@ -18,7 +18,7 @@ _DEEPEST_NULL = 1e-4
 def column_gain_db(depression_deg: FloatArray, elements: int, tilt_deg: float) -> FloatArray:
     """Return the gain of elements half a wavelength apart, at these angles below the horizon."""
     phase_step = np.pi * (np.sin(np.radians(depression_deg)) - np.sin(np.radians(tilt_deg)))
-    array_factor = elements * diric(phase_step, elements) ** 2
+    array_factor = elements * scipy.special.diric(phase_step, elements) ** 2
     gain_db: FloatArray = _ELEMENT_GAIN_DBI + 10 * np.log10(array_factor.clip(_DEEPEST_NULL))
     return gain_db
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from scipy.spatial import KDTree
+import scipy
 
 from fedslice.common.arrays import FloatArray, IntArray
 from fedslice.common.errors import UserError, naming_key
@@ -40,7 +40,7 @@ class GainsFromFile(Channel):
             if scenario.sites.wrap_around:
                 raise UserError("its gains cannot wrap around; set sites.wrap_around to false")
             places_m, loss_db = self._read(scenario.radio.file)
-        self._places = KDTree(places_m)
+        self._places = scipy.spatial.KDTree(places_m)
         # The tree gives the index after its last for a neighbour that is out of reach.
         self._loss_db = np.vstack([loss_db, np.full_like(loss_db[:1], np.nan)])
 
@@ -95,7 +95,7 @@ class GainsFromFile(Channel):
         means_db = pd.Series(loss_db).groupby([station, place]).mean()
         for number in np.unique(station):
             own_db = means_db[number]
-            own = KDTree(places_m[own_db.index])
+            own = scipy.spatial.KDTree(places_m[own_db.index])
             nearest = own.query(places_m, distance_upper_bound=radio.reach_m)[1]
             by_place[:, number] = np.append(own_db, np.nan)[nearest]
         if silent := sorted(set(range(stations)) - set(station.tolist())):

@@ -62,10 +62,10 @@ def link_to(linked: IntArray, w: int, d: int, station: int) -> int:
     """Return the place of a station among a device's links, or `NO_LINK`."""
     if 0 <= station < linked.shape[2] and linked[w, d, unsigned(station)] == station:
         return int(station)
-    for link in range(linked.shape[2] * (station >= 0)):
-        if linked[w, d, link] == station:
-            return link
-    return NO_LINK
+    found = np.int16(NO_LINK)
+    for link in range(linked.shape[2]):  # with no early exit, all are compared at once
+        found = max(found, np.int16(link if linked[w, d, link] == station else NO_LINK))
+    return int(found)
 
 
 @compiled

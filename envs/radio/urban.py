@@ -4,7 +4,7 @@ import math
 from functools import partial
 
 import numpy as np
-from scipy.special import ndtri
+import scipy
 
 from fedslice.common.arrays import FloatArray
 from fedslice.envs.radio.antenna import column_gain_db, gain_all_round
@@ -92,7 +92,7 @@ class UrbanChannel(DistanceChannel):
             if self.layout.sectors > 1:
                 gain_db += column_gain_db(depression_deg, radio.antenna_elements, radio.tilt_deg)
             # A standard normal field plus this is positive as often as there is a line of sight.
-            margin = ndtri(model.sight_probability(distance_m, height_m)).clip(-8, 8)
+            margin = scipy.special.ndtri(model.sight_probability(distance_m, height_m)).clip(-8, 8)
             columns = (clear_db - gain_db, blocked_db - gain_db, margin, depression_deg)
             tables.append(np.column_stack(columns))
         return np.array(tables)

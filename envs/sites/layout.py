@@ -3,9 +3,9 @@
 import math
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TYPE_CHECKING
 
 import numpy as np
+import scipy  # which imports each of its parts only when that is used
 
 from fedslice.common.arrays import FloatArray, IntArray
 from fedslice.common.errors import UserError, naming_key
@@ -13,9 +13,6 @@ from fedslice.envs.scenario import Scenario
 from fedslice.envs.sites.geography import LocalMap
 from fedslice.envs.sites.settings import MAX_STATIONS, RINGS
 from fedslice.envs.sites.table import MARGIN_M, read_sites
-
-if TYPE_CHECKING:
-    from scipy.spatial import KDTree
 
 _FIRST_AZIMUTH_DEG = 30.0  # TR 38.901, table 7.8-1
 
@@ -43,10 +40,8 @@ class Layout:
         return self.sites_m[self.station_site]
 
     @cached_property
-    def site_tree(self) -> "KDTree":
-        from scipy.spatial import KDTree  # its import takes longer than a small scenario's episode
-
-        return KDTree(self.sites_m)
+    def site_tree(self) -> "scipy.spatial.KDTree":
+        return scipy.spatial.KDTree(self.sites_m)
 
     @property
     def azimuths_deg(self) -> FloatArray:

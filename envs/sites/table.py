@@ -4,7 +4,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-from scipy.spatial import KDTree
+import scipy
 
 from fedslice.common.arrays import BoolArray, FloatArray
 from fedslice.common.errors import UserError
@@ -50,7 +50,7 @@ def read_sites(path: Path, sites: Sites) -> tuple[FloatArray, LocalMap]:
 
 def _masts_m(places_m: FloatArray, within_m: float, path: Path) -> FloatArray:
     """Join each row with the later ones that lie so near it, at the middle of them all."""
-    tree, is_free = KDTree(places_m), np.ones(len(places_m), dtype=bool)
+    tree, is_free = scipy.spatial.KDTree(places_m), np.ones(len(places_m), dtype=bool)
     masts_m: list[FloatArray] = []
     while is_free.any():
         if len(masts_m) == MAX_STATIONS:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fedslice.common.arrays import FloatArray, IntArray
-from fedslice.common.compiled import compiled, each_index, inlined
+from fedslice.common.compiled import each_index, inlined, nested
 
 NOTHING = -1  # as a device's choice among its offers
 _PRICE_STEPS = 40
@@ -30,7 +30,7 @@ def offer_cost(offers: Offers, prices: FloatArray, d: int, o: int) -> float:
     return float(prices[pool] * offers.need[d, o, 0] + prices[core] * offers.need[d, o, 1])
 
 
-@compiled
+@nested
 def capacity_prices(offers: Offers) -> FloatArray:
     """Prices at which devices that each bought their best offer would about fill the capacities.
 

@@ -12,8 +12,8 @@ from functools import cached_property
 from typing import Any, NamedTuple, Self
 
 import numpy as np
+import scipy
 from numpy.typing import NDArray
-from scipy.spatial import KDTree
 
 from fedslice.common.arrays import BoolArray, IntArray
 from fedslice.common.compiled import compiled
@@ -77,7 +77,7 @@ class Grid:
             return np.tile(np.arange(self.width, dtype=np.int16), (self.tiles, 1))
         row, column = np.divmod(np.arange(self.tiles), self.columns)
         centres_m = (np.stack([column, row], axis=1) + 0.5) * self.tile_m
-        _, nearest = KDTree(self._stations_m).query(centres_m, self.width)
+        _, nearest = scipy.spatial.KDTree(self._stations_m).query(centres_m, self.width)
         return np.sort(nearest, axis=1).astype(np.int16)
 
     def readings(self, measurement: Measurement, present: BoolArray) -> Readings:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fedslice.common.arrays import FloatArray, IntArray
-from fedslice.common.compiled import compiled, each_index, inlined
+from fedslice.common.compiled import each_index, inlined, nested
 from fedslice.federation.access.offers import NOTHING, Offers, offer_cost
 
 _LONGEST_CHAIN = 4  # devices that one move may touch
@@ -28,7 +28,7 @@ class _Ledger(NamedTuple):
     place: IntArray  # where each device stands in `holders`, (devices, 2)
 
 
-@compiled
+@nested
 def _empty_ledger(offers: Offers) -> _Ledger:
     devices, count = offers.value.shape
     first = np.zeros(len(offers.capacity) + 1, dtype=np.int64)
@@ -82,7 +82,7 @@ def _entry(table: FloatArray, d: int, o: int) -> float:
     return 0.0 if o == NOTHING else float(table[d, o])
 
 
-@compiled
+@nested
 def scheme_value(offers: Offers, scheme: IntArray) -> float:
     total = 0.0
     for d, o in enumerate(scheme):
@@ -90,7 +90,7 @@ def scheme_value(offers: Offers, scheme: IntArray) -> float:
     return total
 
 
-@compiled
+@nested
 def offer_costs(offers: Offers, prices: FloatArray) -> FloatArray:
     cost = np.empty_like(offers.value)
     for d, o in each_index(cost.shape):
@@ -98,7 +98,7 @@ def offer_costs(offers: Offers, prices: FloatArray) -> FloatArray:
     return cost
 
 
-@compiled
+@nested
 def greedy_scheme(offers: Offers, cost: FloatArray) -> IntArray:
     """Devices take their best offer after costs, largest surplus first; then any room left."""
     surplus = np.zeros(len(cost))
@@ -185,7 +185,7 @@ def _sweep(
     return gained
 
 
-@compiled
+@nested
 def annealed_scheme(
     offers: Offers, cost: FloatArray, start: IntArray, sweeps: int, seed: int
 ) -> IntArray:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fedslice.common.arrays import FloatArray, IntArray
-from fedslice.common.compiled import compiled, each_index
+from fedslice.common.compiled import compiled, each_index, nested
 from fedslice.common.shapley import coalitions, shapley_values
 from fedslice.envs.candidates import UNSERVED, Candidates
 from fedslice.envs.network import Network
@@ -24,6 +24,7 @@ from fedslice.federation.access.search import (
 REPORTED_PAIRS = 4
 PAIR_BYTES = 2 + 3 * 4  # its number, its value and its two needs
 REPORT_BYTES = REPORTED_PAIRS * PAIR_BYTES + 1  # with the answer
+REGION_DEVICES = 2500  # the most that are annealed together
 _SWEEPS = 100  # of annealing; twice as many gain under 0.1%
 
 
@@ -84,7 +85,7 @@ def follow_scheme(schemes: IntArray, candidates: IntArray) -> IntArray:
     return np.where(schemes == NOTHING, UNSERVED, chosen)
 
 
-@compiled
+@nested
 def scheme_scores(totals: FloatArray) -> FloatArray:
     """Equations (10) and (11) for feasible schemes with these summed values.
 
@@ -95,7 +96,6 @@ def scheme_scores(totals: FloatArray) -> FloatArray:
     return scores
 
 
-@compiled
 def select_schemes(
     reports: Reports, network: Network, price_per_mhz: FloatArray, seed: int
 ) -> IntArray:
@@ -104,23 +104,72 @@ def select_schemes(
     `price_per_mhz` is the Shapley price of each device's service type.
     """
     worlds, devices, _ = reports.value.shape
-    selected = np.empty((worlds, devices), dtype=np.int64)
-    schemes, totals = np.empty((3, devices), dtype=np.int64), np.empty(3)
+    if devices <= REGION_DEVICES:
+        return _best_schemes(reports, network, price_per_mhz, seed, _SWEEPS)
+    schemes = _best_schemes(reports, network, price_per_mhz, seed, 0)
     for w in range(worlds):
-        offers = world_offers(reports, network, w)
-        by_capacity = offer_costs(offers, capacity_prices(offers))
-        by_service = reports.need_mhz[w] * price_per_mhz.reshape(devices, 1)
-        for index, cost in enumerate((by_capacity, by_service)):
-            schemes[index] = greedy_scheme(offers, cost)
-            totals[index] = scheme_value(offers, schemes[index])
-        start = schemes[totals[:2].argmax()]
-        schemes[2] = annealed_scheme(offers, by_capacity, start, _SWEEPS, seed)
-        totals[2] = scheme_value(offers, schemes[2])
-        selected[w] = schemes[scheme_scores(totals).argmax()]
-    return selected
+        of_world = Reports(*(each[w] for each in reports))
+        _improve_by_region(schemes[w], of_world, network, price_per_mhz, seed)
+    return schemes
+
+
+def _improve_by_region(
+    scheme: IntArray, reports: Reports, network: Network, price_per_mhz: FloatArray, seed: int
+) -> None:
+    """Select again, in place, for one region after another, in the room that the others leave.
+
+    Annealing a whole large city would spend most of its time waiting for memory.
+    """
+    order = network.station_rank[reports.station[:, 0]].argsort(kind="stable")
+    left = _less(network, _taken(reports, scheme))
+    for region in np.array_split(order, -(-len(order) // REGION_DEVICES)):
+        own = Reports(*(each.take(region, axis=0) for each in reports))
+        before = _taken(own, scheme[region])
+        room = _less(left, before, sign=-1)
+        as_world = Reports(*(each[None] for each in own))
+        (found,) = _best_schemes(as_world, room, price_per_mhz[region], seed, _SWEEPS)
+        after = _taken(own, found)
+        if after.value.sum() > before.value.sum():
+            scheme[region], left = found, _less(room, after)
+
+
+def _taken(reports: Reports, scheme: IntArray) -> Reports:
+    """Return the pairs that one world's scheme gives out, as flat arrays."""
+    (served,) = np.nonzero(scheme != NOTHING)
+    return Reports(*(each[served, scheme[served]] for each in reports))
+
+
+def _less(network: Network, taken: Reports, sign: int = 1) -> Network:
+    pools_mhz, cores_mbps = network.bandwidth_mhz.copy(), network.core_mbps.copy()
+    np.subtract.at(pools_mhz, (taken.slice, taken.station), sign * taken.need_mhz)
+    np.subtract.at(cores_mbps, taken.slice, sign * taken.need_mbps)
+    return network._replace(bandwidth_mhz=pools_mhz.clip(0), core_mbps=cores_mbps.clip(0))
 
 
 @compiled
+def _best_schemes(
+    reports: Reports, network: Network, price_per_mhz: FloatArray, seed: int, sweeps: int
+) -> IntArray:
+    worlds, devices, _ = reports.value.shape
+    selected, totals = np.empty((worlds, devices), dtype=np.int64), np.empty(3)
+    by_service = np.empty((devices, REPORTED_PAIRS))
+    for w in range(worlds):
+        offers = world_offers(reports, network, w)
+        by_capacity = offer_costs(offers, capacity_prices(offers))
+        for d, o in each_index(by_service.shape):
+            by_service[d, o] = reports.need_mhz[w, d, o] * price_per_mhz[d]
+        first, second = greedy_scheme(offers, by_capacity), greedy_scheme(offers, by_service)
+        totals[0], totals[1] = scheme_value(offers, first), scheme_value(offers, second)
+        start = first if totals[0] >= totals[1] else second
+        annealed = annealed_scheme(offers, by_capacity, start, sweeps, seed)
+        totals[2] = scheme_value(offers, annealed)
+        best = (first, second, annealed)[scheme_scores(totals).argmax()]
+        for d in range(devices):
+            selected[w, d] = best[d]
+    return selected
+
+
+@nested
 def world_offers(reports: Reports, network: Network, w: int) -> Offers:
     stations = network.bandwidth_mhz.shape[1]
     shape = (*reports.value[w].shape, 2)

@@ -6,6 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fedslice.envs.network import Network
+from fedslice.federation.access import vertical
 from fedslice.federation.access.sealed import SealedThirdParty
 from fedslice.federation.access.third_party import ThirdParty
 from fedslice.federation.access.vertical import (
@@ -20,7 +21,13 @@ def instance(seed, devices, offers=4, worlds=1):
     rng, shape = np.random.default_rng(seed), (worlds, devices, 4)
     pools, cores = rng.uniform(1, 4, (2, 2)), rng.uniform(4, 12, 2)
     network = Network(
-        pools, cores, np.zeros(2), np.zeros(2), np.array([[0, 1], [0, 1]]), np.zeros(4)
+        pools,
+        cores,
+        np.zeros(2),
+        np.zeros(2),
+        np.array([[0, 1], [0, 1]]),
+        np.zeros(4),
+        np.arange(2),
     )
     value = -np.sort(-rng.uniform(-1, 5, shape).clip(0)) * (np.arange(4) < offers)
     needs = rng.uniform(0.3, 2.5, shape), rng.uniform(1, 5, shape)
@@ -50,6 +57,24 @@ def test_every_selected_scheme_is_feasible(seed, devices, price):
     (scheme,) = select_schemes(reports, network, np.full(devices, price), seed)
     assert worth(reports, network, scheme) >= 0
     assert (reports.value[0, scheme >= 0, scheme[scheme >= 0]] > 0).all()
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_search_by_region_is_feasible_and_improves_on_its_start(seed, monkeypatch):
+    reports, network = instance(seed, devices=600)
+    network = network._replace(
+        bandwidth_mhz=30 * network.bandwidth_mhz, core_mbps=40 * network.core_mbps
+    )
+
+    def found():
+        return worth(reports, network, select_schemes(reports, network, np.zeros(600), 0)[0])
+
+    whole = found()
+    monkeypatch.setattr(vertical, "REGION_DEVICES", 100)
+    by_region = found()
+    monkeypatch.setattr(vertical, "_improve_by_region", lambda *_: None)
+    assert by_region > found() > 0
+    assert by_region > 0.99 * whole
 
 
 def test_the_search_comes_close_to_enumeration():
