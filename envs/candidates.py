@@ -7,9 +7,10 @@ from numpy.typing import NDArray
 
 from fedslice.common.arrays import BoolArray, FloatArray, IntArray
 from fedslice.common.compiled import compiled, inlined, nested, unsigned
-from fedslice.envs.conditions import Conditions, efficiency_to
+from fedslice.envs.conditions import Conditions
 from fedslice.envs.network import Network
 from fedslice.envs.radio.links import NO_LINK, link_to
+from fedslice.envs.radio.sinr import spectral_efficiency
 from fedslice.envs.scenario import Scenario
 from fedslice.envs.sites.settings import MAX_STATIONS
 
@@ -110,7 +111,7 @@ def list_candidates(
 ) -> Candidates:
     """Return each device's candidates, at its `strongest` stations under these conditions."""
     nearby = _strongest_stations(now.sinr, now.station, last.station, strongest)
-    return _candidates_at(network, now, last, nearby, weights)
+    return _candidates_at(network, now, last, *nearby, weights)
 
 
 def relist(
@@ -122,8 +123,8 @@ def relist(
 ) -> Candidates:
     """Return the same pairs in the same order, with their needs and gains on another channel."""
     stations = options.station[..., UNSERVED + 1 :: network.station_slices.shape[1]]
-    nearby = np.ascontiguousarray(stations.transpose(0, 2, 1), dtype=np.int64)
-    relisted = _candidates_at(network, now, last, nearby, weights)
+    stations = np.ascontiguousarray(stations)
+    relisted = _candidates_at(network, now, last, stations, now.sinr_to(stations), weights)
     return relisted._replace(wait_slots=options.wait_slots)
 
 
@@ -142,16 +143,17 @@ def _candidates_at(
     now: Conditions,
     last: Attachment,
     nearby: IntArray,
+    sinr: FloatArray,
     weights: tuple[float, float, float],
 ) -> Candidates:
-    """List the pairs of the stations in `nearby`, shape (worlds, stations of a device, devices)."""
-    (worlds, strongest, devices), places = nearby.shape, network.station_slices.shape[1]
+    """List the pairs of the stations in `nearby`, (worlds, devices, stations), at these SINRs."""
+    (worlds, devices, strongest), places = nearby.shape, network.station_slices.shape[1]
     out = no_pairs((worlds, devices, 1 + strongest * places))
     for w in range(worlds):
         for d in range(devices):
             for rank in range(strongest * now.present[w, d]):
-                k = nearby[w, rank, d]
-                efficiency = efficiency_to(now, w, d, k)
+                k = nearby[w, d, rank]
+                efficiency = spectral_efficiency(sinr[w, d, rank], now.max_efficiency)
                 for place in range(places * (k != NO_PAIR)):
                     j, at = network.station_slices[unsigned(k), place], 1 + rank * places + place
                     if j != NO_PAIR:
@@ -212,33 +214,45 @@ def list_pair(
 
 
 @compiled
-def _strongest_stations(sinr: FloatArray, linked: IntArray, last: IntArray, count: int) -> IntArray:
-    """Return stations by falling SINR, always with the `last` one if there is a link to it.
+def _strongest_stations(
+    sinr: FloatArray, linked: IntArray, last: IntArray, count: int
+) -> tuple[IntArray, FloatArray]:
+    """Return stations and their falling SINRs, with the `last` station if there is a link to it."""
+    worlds, devices, links = sinr.shape
+    shape, bits = (worlds, devices, min(count, links)), sinr.view(np.int64)
+    station, theirs = np.empty(shape, dtype=np.int16), np.empty(shape)
+    keys, best = np.empty(_AT_ONCE, dtype=np.int64), np.empty((shape[2], _AT_ONCE), dtype=np.int64)
+    for w in range(worlds):
+        for d in range(devices):
+            if d % _AT_ONCE == 0:
+                _sort_links(bits[w, d : d + _AT_ONCE], keys, best)
+            missing = link_to(linked, w, d, last[w, d])
+            for place in range(len(best)):
+                link = best[place, d % _AT_ONCE] & _LINK_BITS
+                if link == missing:
+                    missing = NO_LINK
+                elif missing != NO_LINK and place == len(best) - 1:
+                    link = missing
+                station[w, d, place] = linked[w, d, unsigned(link)]
+                theirs[w, d, place] = sinr[w, d, unsigned(link)]
+    return station, theirs
+
+
+@inlined
+def _sort_links(bits: IntArray, keys: IntArray, best: IntArray) -> None:
+    """Fill `best`, (places, devices), with the highest of each device's SINRs, given as `bits`.
 
     Positive floats sort as their bits do. With the link's number put in the lowest bits, the sort
     needs no branch, and so runs on several devices at once.
     """
-    (worlds, devices, links), count = sinr.shape, min(count, sinr.shape[2])
-    out, ranks = np.empty((worlds, count, devices), dtype=np.int64), sinr.view(np.int64)
-    keys, best = np.empty(_AT_ONCE, dtype=np.int64), np.empty((count, _AT_ONCE), dtype=np.int64)
-    for w in range(worlds):
-        for first in range(0, devices, _AT_ONCE):
-            theirs = ranks[w, first : first + _AT_ONCE]
-            for place in range(count):
-                for d in range(len(theirs)):
-                    best[place, d] = -1
-            for link in range(links):
-                for d in range(len(theirs)):
-                    keys[d] = theirs[d, link] & ~_LINK_BITS | link
-                for place in range(count):
-                    for d in range(len(theirs)):
-                        held, key = best[place, d], keys[d]
-                        best[place, d], keys[d] = max(held, key), min(held, key)
-            for d in range(first, first + len(theirs)):
-                listed = False
-                for place in range(count):
-                    out[w, place, d] = linked[w, d, unsigned(best[place, d - first] & _LINK_BITS)]
-                    listed |= out[w, place, d] == last[w, d]
-                if not listed and link_to(linked, w, d, last[w, d]) != NO_LINK:
-                    out[w, count - 1, d] = last[w, d]
-    return out
+    devices, links = bits.shape
+    for place in range(len(best)):
+        for d in range(devices):
+            best[place, d] = -1
+    for link in range(links):
+        for d in range(devices):
+            keys[d] = bits[d, link] & ~_LINK_BITS | link
+        for place in range(len(best)):
+            for d in range(devices):
+                held, key = best[place, d], keys[d]
+                best[place, d], keys[d] = max(held, key), min(held, key)

@@ -4,7 +4,7 @@ It sees only the devices' reports: no position, channel, replay or weight.
 """
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -36,6 +36,10 @@ class Reports(NamedTuple):
     value: FloatArray  # above staying unserved; 0 where there is nothing to report
     need_mhz: FloatArray
     need_mbps: FloatArray
+
+    def at(self, index: Any) -> "Reports":
+        """Return each array at this index."""
+        return self._make(each[index] for each in self)
 
 
 @dataclass(frozen=True)
@@ -108,8 +112,7 @@ def select_schemes(
         return _best_schemes(reports, network, price_per_mhz, seed, _SWEEPS)
     schemes = _best_schemes(reports, network, price_per_mhz, seed, 0)
     for w in range(worlds):
-        of_world = Reports(*(each[w] for each in reports))
-        _improve_by_region(schemes[w], of_world, network, price_per_mhz, seed)
+        _improve_by_region(schemes[w], reports.at(w), network, price_per_mhz, seed)
     return schemes
 
 
@@ -123,11 +126,10 @@ def _improve_by_region(
     order = network.station_rank[reports.station[:, 0]].argsort(kind="stable")
     left = _less(network, _taken(reports, scheme))
     for region in np.array_split(order, -(-len(order) // REGION_DEVICES)):
-        own = Reports(*(each.take(region, axis=0) for each in reports))
+        own = reports.at(region)
         before = _taken(own, scheme[region])
         room = _less(left, before, sign=-1)
-        as_world = Reports(*(each[None] for each in own))
-        (found,) = _best_schemes(as_world, room, price_per_mhz[region], seed, _SWEEPS)
+        (found,) = _best_schemes(own.at(np.newaxis), room, price_per_mhz[region], seed, _SWEEPS)
         after = _taken(own, found)
         if after.value.sum() > before.value.sum():
             scheme[region], left = found, _less(room, after)
@@ -136,7 +138,7 @@ def _improve_by_region(
 def _taken(reports: Reports, scheme: IntArray) -> Reports:
     """Return the pairs that one world's scheme gives out, as flat arrays."""
     (served,) = np.nonzero(scheme != NOTHING)
-    return Reports(*(each[served, scheme[served]] for each in reports))
+    return reports.at((served, scheme[served]))
 
 
 def _less(network: Network, taken: Reports, sign: int = 1) -> Network:

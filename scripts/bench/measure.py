@@ -34,7 +34,7 @@ class Race:
 
 @dataclass(frozen=True)
 class Timing:
-    """The time and peak memory of a whole command."""
+    """The time and peak memory of a whole command, or of a slot."""
 
     work: str
     seconds: float
@@ -49,7 +49,15 @@ class Call:
     milliseconds: float
 
 
-Result = Race | Timing | Call
+@dataclass(frozen=True)
+class Figure:
+    """A measured number that is no time."""
+
+    work: str
+    value: float
+
+
+Result = Race | Timing | Call | Figure
 
 
 def rate(work: Work, clock: Callable[[], float] = time.perf_counter) -> float:

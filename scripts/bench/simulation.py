@@ -1,5 +1,7 @@
 """Benchmarks of the simulator's step, and of the time that a policy takes to decide."""
 
+import time
+from collections.abc import Mapping
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -18,6 +20,21 @@ from fedslice.scripts.bench.outside import peer_rates
 
 # The size and the radio of mobile-env's `large`: 13 stations, 30 devices, one law of path loss.
 LARGE = {"devices": 30, "sites.count": 13, "radio.model": "paper", "area_m": [1500, 1500]}
+
+# As near as our keys come to HandoverLab's card `urban-macro-tr37885-4ghz`.
+URBAN_MACRO = {
+    "devices": 100,
+    "slot_s": 0.01,
+    "slots": 12_000,
+    "area_m": [2800, 2800],
+    "sites.count": 35,
+    "sites.sectors": 1,
+    "radio.carrier_ghz": 4,
+    "radio.bandwidth_mhz": 20,
+    "radio.noise_figure_db": 9,
+    "mobility.block_m": 350,
+    "mobility.speed_mps": [16.7, 16.7],
+}
 
 
 def stepping(repeats: int, peers: Path, worlds: int = 64) -> list[Race]:
@@ -47,6 +64,33 @@ def episodes(scenario: Scenario, worlds: int) -> tuple[Work, Work]:
         return worlds * scenario.devices * scenario.slots
 
     return one_world, many_worlds
+
+
+def handing_over(repeats: int, peers: Path) -> list[Race]:
+    """Race A3 against HandoverLab's, from a scenario to its metrics."""
+    whole, running = (
+        peer_rates("handover", ["handoverlab[fast]==2.8.*"], peers, repeats, counted)
+        for counted in ("whole", "running")
+    )
+    works = [a3_evaluation(URBAN_MACRO, 1), a3_evaluation(URBAN_MACRO | {"slots": 3000}, 16)]
+    single, batched = rates_in_turn(works, repeats, time.process_time)
+    unit = "device-steps per CPU-second"
+    return [
+        Race("A3 in one world", unit, "HandoverLab", single, whole),
+        Race("A3 in 16 worlds", unit, "HandoverLab", batched, whole),
+        Race("A3 in 16 worlds", unit, "HandoverLab, its world built", batched, running),
+    ]
+
+
+def a3_evaluation(settings: Mapping[str, object], worlds: int) -> Work:
+    """Return an evaluation of so many episodes, in device-steps."""
+    scenario = load_scenario("macro", settings)
+
+    def evaluation() -> float:
+        evaluate_policy("a3-set1", scenario, worlds)
+        return worlds * scenario.devices * scenario.slots
+
+    return evaluation
 
 
 def deciding(

@@ -10,13 +10,15 @@ from typing import Annotated
 import typer
 
 from fedslice.common.errors import UserError
-from fedslice.scripts.bench.measure import Call, Race, Result, Timing
+from fedslice.scripts.bench.measure import Call, Figure, Race, Result, Timing
 from fedslice.scripts.cli.terminal import AsJson, print_json, print_table, progress_bar
 
 
 class Benchmark(StrEnum):
     TRAINING = "training"
     STEPPING = "stepping"
+    HANDOVER = "handover"
+    CITY = "city"
     DECIDING = "deciding"
     FEDAVG = "fedavg"
     EXPLAINING = "explaining"
@@ -26,13 +28,17 @@ class Benchmark(StrEnum):
 
 
 def run_benchmark(name: Benchmark, repeats: int, peers: Path) -> Iterable[Result]:
-    from fedslice.scripts.bench import breadth, calls, latency, simulation, training
+    from fedslice.scripts.bench import breadth, calls, city, latency, simulation, training
 
     match name:
         case Benchmark.TRAINING:
             return training.races(repeats)
         case Benchmark.STEPPING:
             return simulation.stepping(repeats, peers)
+        case Benchmark.HANDOVER:
+            return simulation.handing_over(repeats, peers)
+        case Benchmark.CITY:
+            return city.slots(repeats)
         case Benchmark.DECIDING:
             return simulation.deciding(repeats)
         case Benchmark.FEDAVG:
@@ -54,7 +60,7 @@ def bench(
     ] = None,
     repeats: Annotated[int, typer.Option(min=1, help="Turns for each side of a race.")] = 5,
     peers: Annotated[
-        Path, typer.Option(metavar="DIR", help="Where pip installs mobile-env and Flower, once.")
+        Path, typer.Option(metavar="DIR", help="Where pip installs the peers, once.")
     ] = Path("runs/peers"),
     as_json: AsJson = False,
 ) -> None:
@@ -79,8 +85,13 @@ def _print(found: list[Result], repeats: int, *, as_json: bool) -> None:
     races = [each for each in found if isinstance(each, Race)]
     timings = [each for each in found if isinstance(each, Timing)]
     calls = [each for each in found if isinstance(each, Call)]
+    figures = [each for each in found if isinstance(each, Figure)]
     if as_json:
-        alone = {"timings": list(map(asdict, timings)), "calls": list(map(asdict, calls))}
+        alone = {
+            "timings": list(map(asdict, timings)),
+            "calls": list(map(asdict, calls)),
+            "figures": list(map(asdict, figures)),
+        }
         print_json({"races": [race.as_json() for race in races], **alone})
         return
     if races:
@@ -90,8 +101,11 @@ def _print(found: list[Result], repeats: int, *, as_json: bool) -> None:
         times = [(each.work, _figure(each.milliseconds)) for each in calls]
         print_table("Functions and endpoints", ("call", "milliseconds"), times)
     if timings:
-        rows = [(each.work, f"{each.seconds:.2f}", f"{each.peak_mib:,.0f}") for each in timings]
-        print_table("From a cold start", ("fedslice ...", "seconds", "peak MiB"), rows)
+        rows = [(each.work, _figure(each.seconds), f"{each.peak_mib:,.0f}") for each in timings]
+        print_table("In a new process", ("command or slot", "seconds", "peak MiB"), rows)
+    if figures:
+        values = [(each.work, f"{each.value:.2f}") for each in figures]
+        print_table("Accuracy", ("figure", "value"), values)
 
 
 def _race_row(race: Race) -> tuple[str, ...]:

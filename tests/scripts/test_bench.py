@@ -16,7 +16,7 @@ from fedslice.federation.latency.joining import open_federation
 from fedslice.federation.latency.settings import Settings
 from fedslice.federation.latency.training import train
 from fedslice.policies.evaluation import episodes
-from fedslice.scripts.bench import breadth, calls, latency, measure, simulation, training
+from fedslice.scripts.bench import breadth, calls, city, latency, measure, simulation, training
 from fedslice.scripts.cli.app import app
 
 DEVICES = 4
@@ -71,6 +71,27 @@ def test_stepping_claims_the_devices_that_are_present_in_each_slot(monkeypatch):
     for work, worlds in zip(simulation.episodes(scenario, 3), (1, 3), strict=True):
         present.clear()
         assert work() == sum(present) == worlds * 30 * 5
+
+
+def test_a3_claims_the_devices_that_are_present_in_each_slot(monkeypatch):
+    present = spy_on(monkeypatch, Simulator, "step", lambda self: self.truth.present.sum())
+    work = simulation.a3_evaluation(simulation.URBAN_MACRO | {"slots": 5}, 3)
+    assert work() == sum(present) == 3 * 100 * 5
+
+
+def test_a_city_grows_at_equal_density_and_each_timed_slot_is_one_step(monkeypatch):
+    small, large = (Simulator(city.city_of(cells, {})) for cells in (3, 30))
+    for size in (lambda s: s.scenario.devices, lambda s: s.layout.area_m.prod(), lambda s: s.links):
+        assert size(large) == pytest.approx(10 * size(small))
+    steps = spy_on(monkeypatch, Simulator, "step", lambda _: 1)
+    monkeypatch.setattr(city, "time", SimpleNamespace(perf_counter=lambda: sum(steps)))
+    assert city.slot_seconds("gac", small.scenario, 3) == [1, 1, 1]
+
+
+def test_the_error_of_near_links_is_none_where_all_are_near():
+    assert [each.value for each in city.link_errors("umi", 20, {})] == [0, 0, 0, 0]
+    counted, _, left_out, _ = city.link_errors("umi", 40, {"radio.linked_sites": 16})
+    assert 0 < abs(counted.value) < left_out.value
 
 
 @pytest.mark.usefixtures("ray_running")
