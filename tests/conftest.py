@@ -125,16 +125,16 @@ def addresses_used(tmp_path):
 class Running(subprocess.Popen):
     """A command in the background, leading a session as under a terminal."""
 
-    def wait_for(self, condition):
+    def wait_for(self, condition, every_s=0.005):
         deadline = time.monotonic() + 180
         while not condition():
             assert self.poll() is None, self.stderr.read()
             assert time.monotonic() < deadline
-            time.sleep(0.005)
+            time.sleep(every_s)
 
     def wait_for_change(self, look):
         before = look()
-        self.wait_for(lambda: look() != before)
+        self.wait_for(lambda: look() != before, every_s=0.025)
 
     def family(self):
         """The ids and titles of the living processes in its session."""
