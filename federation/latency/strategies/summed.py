@@ -39,7 +39,7 @@ class SummedGradients(Strategy):
     """
 
     learning_rate: float = 0.045
-    rows_per_round: int = 960
+    rows_per_round: int = 1440
 
     def __post_init__(self) -> None:
         require(self.learning_rate > 0, "`learning_rate` must be positive")
@@ -56,7 +56,7 @@ class SummedGradients(Strategy):
 
     def for_sizing(self) -> Strategy:
         """Take larger batches, since a cliff shows in few rows and the network is small."""
-        return replace(self, rows_per_round=2 * self.rows_per_round)
+        return replace(self, rows_per_round=4 * self.rows_per_round // 3)
 
     def batch_gradient(self, round: Round, data: SliceData) -> FloatArray:
         rows = min(self.rows_per_round // round.slices, len(data.training) // _MIN_BATCHES)
