@@ -56,6 +56,16 @@ class Candidates(NamedTuple):
         return (self.gain - cost_share * self.handoff_cost) / (1 + self.wait_slots)
 
 
+class Device(NamedTuple):
+    """What one device's pairs depend on, apart from its channel."""
+
+    demand_mbps: float
+    delay_budget_ms: float
+    burst_kbit: float
+    last_slice: int
+    last_station: int
+
+
 def chosen(values: NDArray[Any], index: IntArray) -> NDArray[Any]:
     """Return each device's entry of `values`, whose last axis runs over candidates."""
     return np.take_along_axis(values, index[..., None], axis=-1)[..., 0]
@@ -151,13 +161,14 @@ def _candidates_at(
     out = no_pairs((worlds, devices, 1 + strongest * places))
     for w in range(worlds):
         for d in range(devices):
+            device = device_at(now, last, w, d)
             for rank in range(strongest * now.present[w, d]):
                 k = nearby[w, d, rank]
                 efficiency = spectral_efficiency(sinr[w, d, rank], now.max_efficiency)
                 for place in range(places * (k != NO_PAIR)):
                     j, at = network.station_slices[unsigned(k), place], 1 + rank * places + place
                     if j != NO_PAIR:
-                        list_pair(network, now, last, weights, (w, d, at), j, k, efficiency, out)
+                        list_pair(network, device, weights, (w, d, at), j, k, efficiency, out)
     return out
 
 
@@ -181,10 +192,15 @@ def no_pairs(shape: tuple[int, int, int]) -> Candidates:
 
 
 @inlined
+def device_at(now: Conditions, last: Attachment, w: int, d: int) -> Device:
+    wants = now.demand_mbps[w, d], now.delay_budget_ms[w, d], now.burst_kbit[w, d]
+    return Device(wants[0], wants[1], wants[2], last.slice[w, d], last.station[w, d])
+
+
+@inlined
 def list_pair(
     network: Network,
-    now: Conditions,
-    last: Attachment,
+    device: Device,
     weights: tuple[float, float, float],
     at: tuple[int, int, int],
     slice_: int,
@@ -197,12 +213,12 @@ def list_pair(
     Its rate is the least that meets (3.3) and (3.5), on a slice that meets (3.4).
     """
     w, d, c = unsigned(at[0]), unsigned(at[1]), unsigned(at[2])
-    j, k, demand_mbps = unsigned(slice_), unsigned(station), now.demand_mbps[w, d]
-    last_slice, last_station = last.slice[w, d], last.station[w, d]
+    j, k = unsigned(slice_), unsigned(station)
+    demand_mbps, delay_budget_ms, burst_kbit, last_slice, last_station = device
     out.slice[w, d, c], out.station[w, d, c] = j, k
     out.is_last[w, d, c] = (slice_ == last_slice) & (station == last_station)
-    radio_budget_ms = now.delay_budget_ms[w, d] - network.core_delay_ms[j]
-    need_mbps = max(demand_mbps, now.burst_kbit[w, d] / radio_budget_ms)
+    radio_budget_ms = delay_budget_ms - network.core_delay_ms[j]
+    need_mbps = max(demand_mbps, burst_kbit / radio_budget_ms)
     carries = (radio_budget_ms > 0) & (network.rate_mbps[j] >= demand_mbps)
     if carries & (need_mbps <= network.bandwidth_mhz[j, k] * efficiency):
         need_mhz = need_mbps / efficiency

@@ -6,7 +6,15 @@ import numpy as np
 
 from fedslice.common.arrays import BoolArray, IntArray
 from fedslice.common.compiled import nested
-from fedslice.envs.candidates import NO_PAIR, UNSERVED, Attachment, Candidates, list_pair, no_pairs
+from fedslice.envs.candidates import (
+    NO_PAIR,
+    UNSERVED,
+    Attachment,
+    Candidates,
+    device_at,
+    list_pair,
+    no_pairs,
+)
 from fedslice.envs.conditions import Conditions, efficiency_to
 from fedslice.envs.network import Network
 
@@ -35,6 +43,7 @@ def make_requests(
     for w in range(worlds):
         for d in range(devices):
             asked, former = actions[w, d], UNSERVED
+            device = device_at(now, last, w, d)
             out.asks[w, d] = asked != UNSERVED
             if not seen.is_last[w, d, asked]:
                 for c in range(count):
@@ -44,8 +53,6 @@ def make_requests(
                 j, k = seen.slice[w, d, c], seen.station[w, d, c]
                 if j != NO_PAIR:
                     efficiency = efficiency_to(now, w, d, k)
-                    list_pair(
-                        network, now, last, weights, (w, d, place), j, k, efficiency, out.pairs
-                    )
+                    list_pair(network, device, weights, (w, d, place), j, k, efficiency, out.pairs)
                     out.registered[w, d, place] = registered[w, d, c]
     return out

@@ -1,6 +1,9 @@
 """How devices lie from sites, in single precision for the channel's inner loops."""
 
+from typing import Any
+
 import numpy as np
+from numpy.typing import NDArray
 
 from fedslice.common.arrays import FloatArray, IntArray
 from fedslice.common.compiled import inlined, nested, unsigned
@@ -24,6 +27,21 @@ def table_row(square_m2: np.float32) -> int:
     return int(min(max(leading, np.int32(_FIRST_ROW)), np.int32(_END_ROW - 1)) - _FIRST_ROW)
 
 
+@inlined
+def of_sites(values: NDArray[Any], site: IntArray, out: NDArray[Any]) -> None:
+    """Fill in the value of each device's site. Where all sites are linked, that is one site."""
+    differs = False
+    for d in range(len(site)):
+        differs |= site[d] != site[0]
+    if differs:
+        for d in range(len(site)):
+            out[d] = values[unsigned(site[d])]
+    else:
+        value = values[site[0]]
+        for d in range(len(site)):
+            out[d] = value
+
+
 @nested
 def offsets_m(
     position_m: FloatArray, site: IntArray, sites_m: FloatArray, copies_m: FloatArray
@@ -33,15 +51,18 @@ def offsets_m(
     `site` and the results have the shape (sites of a device, devices).
     """
     count, devices = site.shape
-    east_m, north_m = np.empty(site.shape, np.float32), np.empty(site.shape, np.float32)
-    for s in range(count):
+    apart_m, own_m = np.empty((2, count, devices), np.float32), np.empty(devices, np.float32)
+    for axis in range(2):
         for d in range(devices):
-            k = unsigned(site[s, d])
-            east_m[s, d] = np.float32(position_m[d, 0]) - sites_m[k, 0]
-            north_m[s, d] = np.float32(position_m[d, 1]) - sites_m[k, 1]
-        if len(copies_m) > 1:
-            _wrap_around(east_m[s], north_m[s], copies_m)
-    return east_m, north_m
+            own_m[d] = position_m[d, axis]
+        for s in range(count):
+            of_sites(sites_m[:, axis], site[s], apart_m[axis, s])
+            for d in range(devices):
+                apart_m[axis, s, d] = own_m[d] - apart_m[axis, s, d]
+    if len(copies_m) > 1:
+        for s in range(count):
+            _wrap_around(apart_m[0, s], apart_m[1, s], copies_m)
+    return apart_m[0], apart_m[1]
 
 
 @inlined

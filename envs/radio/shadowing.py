@@ -8,6 +8,7 @@ import numpy as np
 
 from fedslice.common.arrays import FloatArray, IntArray
 from fedslice.common.compiled import compiled, inlined, nested, unsigned
+from fedslice.envs.radio.geometry import of_sites
 
 _SIDE_BITS = 9
 _SIDE = 2**_SIDE_BITS  # grid points along each side of the periodic pattern
@@ -99,8 +100,7 @@ def read_field(field: GroundField, position_m: FloatArray, site: IntArray) -> Fl
             point = position_m[d, axis] * field.points_per_m
             square[axis, d], within[axis, d] = np.floor(point), point - np.floor(point)
     for s in range(count):
-        for d in range(devices):
-            word[d] = field.offsets[unsigned(site[s, d])]
+        of_sites(field.offsets, site[s], word)
         for d in range(devices):
             x, y = square[0, d] + (word[d] >> _SIDE_BITS), square[1, d] + word[d]
             word[d] = (x & _SIDE - 1) * _SIDE + (y & _SIDE - 1)

@@ -25,23 +25,25 @@ def sinr_of(loss_db: FloatArray, far_gain: FloatArray, radio: Radio) -> FloatArr
     A station with an infinite loss is silent. `far_gain` lacks the last axis of `loss_db`.
     """
     over_noise_db = radio.power_dbm - noise_dbm(radio)
-    snr = np.subtract(over_noise_db, loss_db)
-    np.exp(np.multiply(snr, LOG_PER_DB, out=snr), out=snr)
-    return _over_the_rest(snr, far_gain, 10 ** (over_noise_db / 10))
+    snr = over_noise_db - loss_db
+    snr *= LOG_PER_DB
+    sinr = np.empty(snr.shape)  # numpy gets a large array far sooner than a compiled loop does
+    _over_the_rest(np.exp(snr, snr), far_gain, 10 ** (over_noise_db / 10), sinr)
+    return sinr
 
 
 @compiled
-def _over_the_rest(snr: FloatArray, far_gain: FloatArray, snr_per_gain: float) -> FloatArray:
+def _over_the_rest(
+    snr: FloatArray, far_gain: FloatArray, snr_per_gain: float, out: FloatArray
+) -> None:
     worlds, devices, links = snr.shape
-    ratio = np.empty(snr.shape)
     for w in range(worlds):
         for d in range(devices):
             total = far_gain[w, d] * snr_per_gain
             for link in range(links):
                 total += snr[w, d, link]
             for link in range(links):
-                ratio[w, d, link] = snr[w, d, link] / (total - snr[w, d, link] + 1)
-    return ratio
+                out[w, d, link] = snr[w, d, link] / (total - snr[w, d, link] + 1)
 
 
 @inlined

@@ -43,7 +43,9 @@ def forecast_loss_db(
     The losses, shape (worlds, devices, `HORIZON`, links), and for each device the share of its
     forecast that rests on the map, from 0 to 1.
     """
-    return _forecast(
+    worlds, devices, links = filtered_db.shape
+    loss_db = np.empty((worlds, devices, HORIZON, links), dtype=np.float32)
+    mapped = _forecast(
         (known.keys, known.sums, known.counts, grid.stations),
         (grid.columns, grid.rows),
         (measurement.station, grid.all_stations),
@@ -54,7 +56,9 @@ def forecast_loss_db(
         filtered_db,
         (_MEASUREMENT_WEIGHT, _RESIDUAL_SHARE),
         (grid.residual_m / grid.tile_m, _HARDLY_MOVED_M / grid.tile_m),
+        loss_db,
     )
+    return loss_db, mapped
 
 
 @compiled
@@ -69,11 +73,11 @@ def _forecast(
     filtered_db: FloatArray,
     weights: tuple[float, float],
     distances: tuple[float, float],
-) -> tuple[FloatArray, FloatArray]:
-    """`position`, `stride` and `distances` are in tiles."""
+    loss_db: FloatArray,
+) -> FloatArray:
+    """Fill in `loss_db`. `position`, `stride` and `distances` are in tiles."""
     (prior, residual_share), (residual_tiles, hardly_moved) = weights, distances
     worlds, devices, links = measured_db.shape
-    loss_db = np.empty((worlds, devices, HORIZON, links), dtype=np.float32)
     mapped = np.zeros((worlds, devices))
     # One more place takes the entries of the stations to which a device has no link.
     total, weight = np.zeros((2, links + 1), dtype=np.float32)
@@ -105,7 +109,7 @@ def _forecast(
             mapped[w, d] += (1 - np.float32(prior) / weight[:-1].max()) / HORIZON
         for k in range(links):
             link_of[linked[0][w, d, k]] = links
-    return loss_db, mapped
+    return mapped
 
 
 @inlined

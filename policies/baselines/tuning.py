@@ -13,6 +13,7 @@ from fedslice.policies.policy import Policy
 
 # Summed over the validation episodes. Measurement errors make close settings harder to tell apart.
 _TUNING_DEVICES, _MEASURED_TUNING_DEVICES = 400, 1200
+_MAX_DEVICE_SLOTS = 2_000_000  # for one point of the grid; beyond that, episodes are cut short
 
 Settings = dict[str, float]
 
@@ -24,9 +25,10 @@ def best_settings(
     scenario, progress = simulator.scenario, progress or (lambda done, total: None)
     devices = _MEASURED_TUNING_DEVICES if scenario.is_measured else _TUNING_DEVICES
     episodes = episodes_for(Purpose.VALIDATION, min(max(devices // scenario.devices, 1), 16))
+    slots = _MAX_DEVICE_SLOTS // (len(episodes) * scenario.devices)
 
     def reward(settings: Mapping[str, float]) -> float:
-        steps = play(kind(**settings), simulator, episodes)
+        steps = itertools.islice(play(kind(**settings), simulator, episodes), slots)
         return sum(float(step.outcome.reward.sum()) for step in steps)
 
     # A subclass with a grid of its own may not take the settings that its parent searches.
