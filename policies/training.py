@@ -27,6 +27,8 @@ from fedslice.policies.policy import Policy
 from fedslice.policies.ppo.hyperparameters import PPOHyperparameters
 from fedslice.policies.runs import Run, read_curve, save_progress
 
+MAX_TRAINED_DEVICES = 50_000  # which take up to 6 GB
+
 _VALIDATION_EPISODES = 4
 _DEFAULT_VALIDATE_EVERY = 5  # rounds, on one episode
 _MAX_SLOTS_VALIDATED_BY_DEFAULT = 1000  # a longer episode would outlast the rounds between
@@ -130,7 +132,7 @@ def train(
     """
     out = as_path("out", out)
     Simulator(run.scenario)  # refuses a bad scenario before Ray takes seconds to start
-    check_parts(run)
+    check_run(run)
     planned = Run.load(out / RUN_FILE) if resume and RUN_FORMAT.own_files(out) else run
     rounds = rounds or planned.planned_rounds
     run = run.model_copy(update={"planned_rounds": rounds})
@@ -151,9 +153,14 @@ def train(
         return TrainingResult(*done, seconds, saver.save())
 
 
-def check_parts(run: Run) -> None:
-    """Refuse a user's network or aggregation that cannot be built."""
+def check_run(run: Run) -> None:
+    """Refuse a user's network or aggregation that cannot be built, and a run too large to train."""
     settings = run.hyperparameters
+    if run.scenario.devices > MAX_TRAINED_DEVICES:
+        raise UserError(
+            f"devices: at most {MAX_TRAINED_DEVICES:,} train together; a policy that is trained "
+            "with fewer can be evaluated with more"
+        )
     if isinstance(settings, Hyperparameters):
         build(settings.aggregation, Aggregation)
         if settings.network != "mlp":

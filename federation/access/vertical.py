@@ -39,7 +39,8 @@ class Reports(NamedTuple):
 
     def at(self, index: Any) -> "Reports":
         """Return each array at this index."""
-        return self._make(each[index] for each in self)
+        parts: list[Any] = [each[index] for each in self]
+        return Reports(*parts)
 
 
 @dataclass(frozen=True)

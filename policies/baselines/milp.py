@@ -9,6 +9,7 @@ import numpy as np
 from scipy import optimize, sparse
 
 from fedslice.common.arrays import FloatArray, IntArray
+from fedslice.common.errors import UserError
 from fedslice.envs.candidates import UNSERVED
 from fedslice.envs.simulator import Observation
 from fedslice.federation.access.vertical import PAIR_BYTES
@@ -22,8 +23,8 @@ class SlotOptimum(Policy):
 
     protocol = "joint"
 
-    def __init__(self, gap: float = 0.002) -> None:
-        self._gap = gap
+    def __init__(self, gap: float = 0.002, max_seconds: float = 120) -> None:
+        self._gap, self._max_seconds = gap, max_seconds
 
     def act(self, observation: Observation) -> IntArray:
         values = observation.candidates.immediate_value()
@@ -57,8 +58,13 @@ class SlotOptimum(Policy):
             ],
             integrality=np.ones(len(device)),
             bounds=optimize.Bounds(0, 1),
-            options={"mip_rel_gap": self._gap},
+            options={"mip_rel_gap": self._gap, "time_limit": self._max_seconds},
         )
+        if not solution.success:
+            raise UserError(
+                f"milp did not solve a slot of {len(values):,} devices in {self._max_seconds:g} s; "
+                "at this size, compare with greedy and the bound"
+            )
         taken = solution.x > 0.5
         actions[device[taken]] = candidate[taken]
         return actions

@@ -20,7 +20,7 @@ from fedslice.policies.assessment import prepare_scenario
 from fedslice.policies.ddqn.hyperparameters import make_hyperparameters
 from fedslice.policies.description import Description
 from fedslice.policies.runs import Run
-from fedslice.policies.training import check_parts
+from fedslice.policies.training import check_run
 
 TABLE_FILE, EXPERIMENT = "trials.csv", "trials"
 TUNER_FILE = f"{EXPERIMENT}/tuner.pkl"
@@ -93,7 +93,7 @@ class Sweep(Description, frozen=True, extra="forbid"):
             return as_seed(value)
         if not is_scenario_key(name):
             settings = make_hyperparameters({**self.train, name: value})
-            check_parts(Run(scenario=self.scenario, hyperparameters=settings))
+            check_run(Run(scenario=self.scenario, hyperparameters=settings))
             return getattr(settings, name)
         scenario = load_scenario(self.scenario, {name: value})
         Simulator(scenario)

@@ -31,7 +31,7 @@ from fedslice.policies.experiments.comparison import (
 )
 from fedslice.policies.policy import Policy
 from fedslice.policies.runs import Run
-from fedslice.policies.training import check_parts, train
+from fedslice.policies.training import check_run, train
 
 _POINTS_ON_A_CURVE = 10
 
@@ -68,7 +68,7 @@ def prepare_jobs(plan: Plan, own: OwnPolicies, trials: list[Trial]) -> list[Job]
         if method not in checked:
             with naming_key(method):
                 if job.run:
-                    check_parts(job.run)
+                    check_run(job.run)
                 elif isinstance(job.policy, str) and method not in plan.trained:
                     policy_class(job.policy)
         checked |= {repr(job.scenario), method}

@@ -8,6 +8,7 @@ import safetensors.torch
 import torch
 
 from fedslice.common.arrays import IntArray
+from fedslice.common.errors import UserError
 from fedslice.envs.admission import Outcome
 from fedslice.envs.candidates import chosen
 from fedslice.envs.features import GAIN_UNIT
@@ -22,6 +23,8 @@ from fedslice.policies.ppo.stored import StoredPPO
 
 _STATE_FILE = "training.safetensors"
 _PPO_STREAM = len(Purpose) + 3  # apart from the episodes' and the DDQN's
+MAX_ROLLOUT = 30_000_000  # candidates, at about 120 bytes each
+
 _VALUE_WEIGHT, _MAX_GRADIENT_NORM = 0.5, 0.5
 _MOMENTS = ("step", "exp_avg", "exp_avg_sq")
 
@@ -50,6 +53,12 @@ class PPOTrainer:
 
     def __init__(self, scenario: Scenario, hyperparameters: PPOHyperparameters, seed: int) -> None:
         self._settings, self._seed, self._simulator = hyperparameters, seed, Simulator(scenario)
+        slots = hyperparameters.slots_per_round * hyperparameters.num_envs_per_env_runner
+        if slots * scenario.devices * self._simulator.candidate_count > MAX_ROLLOUT:
+            raise UserError(
+                f"ppo keeps a round's candidates, and {scenario.devices:,} devices make more than "
+                f"the limit of {MAX_ROLLOUT:,}; lower slots_per_round"
+            )
         self._policy = PPOPolicy(hyperparameters, scenario.observation, seed)
         self._networks = self._policy.networks
         self._adam = torch.optim.Adam(self._networks.parameters(), hyperparameters.lr, fused=True)

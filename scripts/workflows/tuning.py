@@ -21,7 +21,7 @@ from fedslice.policies.experiments.sweep import (
     is_scenario_key,
 )
 from fedslice.policies.runs import plan_run
-from fedslice.policies.training import check_parts
+from fedslice.policies.training import check_run
 
 if TYPE_CHECKING:
     from ray.tune import Tuner
@@ -43,7 +43,7 @@ def run_sweep(
     On a cluster of several machines, `out` must be on a disk that they share, as Tune requires.
     """
     Simulator(sweep.scenario)
-    check_parts(plan_run(sweep.scenario, sweep.train))
+    check_run(plan_run(sweep.scenario, sweep.train))
     with sweep.claim(out, resume=resume, force=force) as begin:
         start_ray(address)
         require_resources({"CPU": 1 + sweep.runners}, f"a trial with {sweep.runners} runners")

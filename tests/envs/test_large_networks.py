@@ -16,7 +16,10 @@ from fedslice.federation.access.outlook import MapReader
 from fedslice.federation.access.radio_map import Grid, RadioMap
 from fedslice.policies.assessment import evaluate_policy
 from fedslice.policies.baselines.a3 import EventA3
+from fedslice.policies.baselines.milp import SlotOptimum
 from fedslice.policies.evaluation import play
+from fedslice.policies.runs import plan_run
+from fedslice.policies.training import train
 
 EPISODE = episodes_for(Purpose.TEST, 1)
 # With nothing drawn for each link, both kinds of network have the same devices and place.
@@ -123,3 +126,20 @@ def test_too_many_links_are_refused():
     settings = {"devices": 100_000, "sites.count": 300, "sites.sectors": 6}
     with pytest.raises(UserError, match=r"384 stations.*20,000,000.*radio\.linked_sites"):
         Simulator(load_scenario("city", settings))
+
+
+@pytest.mark.parametrize(
+    ("devices", "method", "message"),
+    [(50_001, "fdrl", "at most 50,000 train"), (20_000, "ppo", "lower slots_per_round")],
+)
+def test_a_training_that_would_not_fit_is_refused(devices, method, message, tmp_path):
+    run = plan_run(load_scenario("paper", {"devices": devices}), {"method": method})
+    with pytest.raises(UserError, match=message):
+        train(run, tmp_path / "run")
+    assert not (tmp_path / "run").exists()
+
+
+def test_milp_says_when_it_gives_up():
+    steps = play(SlotOptimum(max_seconds=0.01), Simulator(load_scenario("city")), EPISODE)
+    with pytest.raises(UserError, match="did not solve a slot of 2,000 devices"):
+        next(steps)
