@@ -17,7 +17,7 @@ from fedslice.explain.latency.methods.rulefit import Moments
 from fedslice.explain.latency.methods.rules import MIN_ROWS_PER_RULE, Bound, Rule, suggest_rules
 from fedslice.explain.latency.ranking import ranked
 from fedslice.explain.latency.summaries.sampling import FOLDS, fraction_for, sample_folds
-from fedslice.explain.latency.summaries.swapping import MIN_GROUP_ROWS, swapped
+from fedslice.explain.latency.summaries.swapping import MIN_GROUP_ROWS, swapped, without_copies
 from fedslice.federation.latency.model import LatencyModel
 from fedslice.federation.latency.model.histograms import MIN_ROWS
 from fedslice.federation.latency.model.schema import Column
@@ -64,8 +64,12 @@ class RuleModel:
         rows = np.concatenate(sample_folds(data, self.fraction, "rules")[HELD_OUT_FOLDS:])
         random = data.random("swaps")
         if len(rows) < MIN_GROUP_ROWS:
-            rows = self.model.background(len(rows), int(random.integers(2**31)))
-        columns = zip(self.axes, swapped(rows, random).T, strict=True)
+            return self._rounded(self.model.background(len(rows), int(random.integers(2**31))))
+        mixed = swapped(rows, self.model.regressor.predict(rows), random)
+        return without_copies(self._rounded(mixed), self._rounded(rows))
+
+    def _rounded(self, rows: FloatArray) -> FloatArray:
+        columns = zip(self.axes, rows.T, strict=True)
         return np.column_stack([axis.rounded(values) for axis, values in columns])
 
     def held_out_rows(self, data: SliceData) -> FloatArray:

@@ -133,7 +133,7 @@ def test_nested_rules_give_no_row_away(model, monkeypatch):
     found = rows_given_away_by_nested_rules(model, data)
     assert len(found) >= 5
     assert not any(found)
-    monkeypatch.setattr(rule_tables, "swapped", lambda rows, _: rows)
+    monkeypatch.setattr(rule_tables, "swapped", lambda rows, *_: rows)
     assert all(rows_given_away_by_nested_rules(model, data))
 
 
@@ -213,3 +213,19 @@ def test_a_model_is_called_secure_only_with_three_slices(slices):
         tenant(512), target="delay", slices=slices, rounds=1, summaries=False
     )
     assert model.training.secure == (slices == 3)
+
+
+def test_no_row_that_rules_are_fitted_to_is_a_real_one_by_chance(model, monkeypatch):
+    axes = [Axis.of(histogram, 16) for histogram in model.histograms]
+    rows = model.background(1500)
+    real = np.column_stack([axis.rounded(own) for axis, own in zip(axes, rows.T, strict=True)])
+
+    def copies():
+        data = SliceData("large", Rows(rows, np.ones(len(rows))))
+        fitted = rule_tables.RuleModel(model, axes, 1.0).fitting_rows(data)
+        return (fitted[:, None] == real).all(axis=2).any(axis=1).sum()
+
+    monkeypatch.setattr(rule_tables, "HELD_OUT_FOLDS", 0)
+    assert copies() == 0
+    monkeypatch.setattr(rule_tables, "without_copies", lambda mixed, _: mixed)
+    assert copies() > 0
