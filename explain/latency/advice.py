@@ -152,8 +152,10 @@ def advise(
 
 def _whose(model: LatencyModel, slice_name: str | None, binding: str | None) -> str:
     """Return a sentence on which slice the advice is for, where that matters."""
-    if binding:
+    if binding and model.slices_differ:
         return f" The slices differ, and '{binding}' binds: it is the slowest here."
+    if binding:
+        return f" The slices are much alike; '{binding}' binds, being the slowest here."
     if model.slices_differ and slice_name:
         return f" This is for the slice '{slice_name}'."
     if model.slices_differ and not model.slices:
