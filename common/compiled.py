@@ -2,7 +2,7 @@
 
 import hashlib
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 from types import CodeType, FunctionType, ModuleType
@@ -65,6 +65,7 @@ class _Cache(FunctionCache):
     def _index_key(self, sig: Any, codegen: Any) -> Any:
         with np.printoptions(threshold=sys.maxsize, floatmode="unique"):
             sources = [Path(__file__).read_bytes(), *_sources(self._py_func, set())]
+        sources += [" ".join(fields).encode() for fields in _fields_in(sig)]
         key = super()._index_key(sig, codegen)  # type: ignore[no-untyped-call]
         return key, hashlib.sha256(b"".join(sources)).hexdigest()
 
@@ -92,6 +93,14 @@ def _sources(function: Any, seen: set[Any]) -> Iterator[bytes]:
             yield repr(value).encode()
         elif isinstance(value, type):  # the members of an enum, or the fields of a named tuple
             yield repr(getattr(value, "__members__", getattr(value, "_fields", ""))).encode()
+
+
+def _fields_in(types: Iterable[Any]) -> Iterator[tuple[str, ...]]:
+    """Yield the fields of the named tuples among these types, since code reads them by place."""
+    for each in types:
+        if isinstance(each, numba.types.BaseTuple):
+            yield getattr(each, "fields", ())
+            yield from _fields_in(each)
 
 
 def _names_in(code: CodeType) -> set[str]:

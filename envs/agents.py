@@ -78,7 +78,8 @@ def infos(seen: Observation, outcome: Outcome | None, *, flat: bool) -> list[dic
 
 def state_space(simulator: Simulator) -> spaces.Box:
     slices, stations = simulator.network.bandwidth_mhz.shape
-    size = simulator.scenario.devices * (9 + simulator.links) + slices * (stations + 1)
+    per_link = 1 if simulator.links == stations else 2
+    size = simulator.scenario.devices * (9 + per_link * simulator.links) + slices * (stations + 1)
     return spaces.Box(-np.inf, np.inf, (size,), np.float32)
 
 
@@ -86,6 +87,8 @@ def state(simulator: Simulator) -> FloatArray:
     """Return the first world's true state as one vector: a row for each device, then capacities."""
     now, last = simulator.truth, simulator.observation.attachment
     own = (now.position_m, now.speed_mps, now.demand_mbps, now.delay_budget_ms)
-    columns = (now.present, *own, last.slice, last.station, last.held_mhz, now.spectral_efficiency)
+    columns = [now.present, *own, last.slice, last.station, last.held_mhz, now.spectral_efficiency]
+    if simulator.links < len(simulator.layout.stations_m):
+        columns.append(now.station)
     rows = np.column_stack([column[0] for column in columns]) * now.present[0, :, None]
     return np.concatenate([rows, last.free_mhz[0], last.free_mbps[0]], axis=None, dtype=np.float32)

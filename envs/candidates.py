@@ -161,11 +161,15 @@ def _candidates_at(
     out = no_pairs((worlds, devices, 1 + strongest * places))
     for w in range(worlds):
         for d in range(devices):
+            if not now.present[w, d]:
+                continue
             device = device_at(now, last, w, d)
-            for rank in range(strongest * now.present[w, d]):
+            for rank in range(strongest):
                 k = nearby[w, d, rank]
+                if k == NO_PAIR:
+                    continue
                 efficiency = spectral_efficiency(sinr[w, d, rank], now.max_efficiency)
-                for place in range(places * (k != NO_PAIR)):
+                for place in range(places):
                     j, at = network.station_slices[unsigned(k), place], 1 + rank * places + place
                     if j != NO_PAIR:
                         list_pair(network, device, weights, (w, d, at), j, k, efficiency, out)
@@ -242,13 +246,13 @@ def _strongest_stations(
         for d in range(devices):
             if d % _AT_ONCE == 0:
                 _sort_links(bits[w, d : d + _AT_ONCE], keys, best)
-            missing = link_to(linked, w, d, last[w, d])
+            own = link_to(linked, w, d, last[w, d])
+            needs_own = own != NO_LINK
             for place in range(len(best)):
                 link = best[place, d % _AT_ONCE] & _LINK_BITS
-                if link == missing:
-                    missing = NO_LINK
-                elif missing != NO_LINK and place == len(best) - 1:
-                    link = missing
+                needs_own &= link != own
+                if needs_own and place == len(best) - 1:
+                    link = own
                 station[w, d, place] = linked[w, d, unsigned(link)]
                 theirs[w, d, place] = sinr[w, d, unsigned(link)]
     return station, theirs

@@ -8,6 +8,7 @@ from fedslice.envs.admission import fits
 from fedslice.envs.candidates import NO_PAIR, UNSERVED, Candidates
 from fedslice.envs.conditions import Conditions, sinr_to
 from fedslice.envs.network import Network
+from fedslice.envs.radio.links import NO_LINK, link_to
 from fedslice.envs.requests import ASKED, Requests
 
 
@@ -67,7 +68,7 @@ def find_causes(
                     cause = Cause.DID_NOT_ASK
         elif granted[w, d] == ASKED:
             cause = Cause.GRANTED
-        elif sinr_to(now, w, d, k) == 0:
+        elif sinr_to(now, w, d, k) == 0 and link_to(now.station, w, d, k) != NO_LINK:
             cause = Cause.STATION_DOWN
         elif (
             network.rate_mbps[j] < now.demand_mbps[w, d]

@@ -40,17 +40,12 @@ class Movement(Part, ABC):
 
     def draw_places_m(self, draws: Draws) -> FloatArray:
         """Return a point in each device's rectangle, shape (worlds, devices, 2)."""
-        return self.places_m(draws.uniform(self.scenario.devices, 2))
+        return self.corner_m + draws.uniform(self.scenario.devices, 2) * self.size_m
 
     def draw_strides_m(self, draws: Draws) -> FloatArray:
         """Return how far each device goes in a slot, shape (worlds, devices, 1)."""
-        return self.strides_m(draws.uniform(self.scenario.devices, 1))
-
-    def places_m(self, lots: FloatArray) -> FloatArray:
-        return self.corner_m + lots * self.size_m
-
-    def strides_m(self, lots: FloatArray) -> FloatArray:
-        return between(self.speeds_mps, lots) * self.scenario.slot_s
+        speed_mps = between(self.speeds_mps, draws.uniform(self.scenario.devices, 1))
+        return speed_mps * self.scenario.slot_s
 
 
 def length_m(step_m: FloatArray) -> FloatArray:

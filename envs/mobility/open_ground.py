@@ -31,15 +31,13 @@ class RandomWaypoints(Movement):
     """Each device heads for a random point at a random speed, and on arriving draws both again."""
 
     def positions(self, draws: Draws) -> Iterator[FloatArray]:
-        devices, position_m = self.scenario.devices, self.draw_places_m(draws)
+        position_m = self.draw_places_m(draws)
         stride_m, target_m = self.draw_strides_m(draws), self.draw_places_m(draws)
         while True:
             yield position_m
-            lots = draws.uniform(devices, 1), draws.uniform(devices, 2)
             position_m, arrives = _towards(position_m, target_m, stride_m)
-            if arrives.any():
-                np.copyto(stride_m, self.strides_m(lots[0]), where=arrives)
-                np.copyto(target_m, self.places_m(lots[1]), where=arrives)
+            stride_m = np.where(arrives, self.draw_strides_m(draws), stride_m)
+            target_m = np.where(arrives, self.draw_places_m(draws), target_m)
 
 
 @compiled

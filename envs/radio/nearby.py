@@ -20,6 +20,7 @@ from fedslice.envs.sites.layout import Layout
 MeanGain = Callable[[FloatArray], FloatArray]
 
 _LEEWAY = 1 / 8
+_FARTHEST_M = 1e9  # the tree finds no site for a place whose distance overflows
 _COARSER_BITS = 5  # far sites are looked up to about 2% of their distance
 
 
@@ -43,16 +44,15 @@ class NearbySites:
         moved = length_m(position_m - self._linked_at_m) >= self._leeway_m
         if not moved.any():
             return
-        layout, count, here_m = self._layout, self.site.shape[-1], position_m[moved]
-        distance_m, nearest = layout.site_tree.query(here_m, count + 1)
-        reach_m = distance_m[:, -2:].mean(axis=1)  # between the last that is linked and the next
-        self._linked_at_m[moved], self._leeway_m[moved] = here_m, _LEEWAY * reach_m
+        layout, here_m = self._layout, position_m[moved].clip(-_FARTHEST_M, _FARTHEST_M)
+        distance_m, nearest = layout.site_tree.query(here_m, self.site.shape[-1])
+        self._linked_at_m[moved], self._leeway_m[moved] = here_m, _LEEWAY * distance_m[:, -1]
 
         self.site, self.far_gain = self.site.copy(), self.far_gain.copy()
         self.site[moved] = _in_former_places(self.site[moved], nearest, len(layout.sites_m))
         sites_m = layout.sites_m.T.astype(np.float32, order="C")
         self.far_gain[moved] = _summed_beyond(
-            reach_m, here_m.astype(np.float32), sites_m, self._mean_gain, self._kind[moved]
+            nearest, here_m.astype(np.float32), sites_m, self._mean_gain, self._kind[moved]
         )
         sectors = np.arange(layout.sectors, dtype=np.int16)
         self.station = (self.site[..., None] * layout.sectors + sectors).reshape(*moved.shape, -1)
@@ -78,16 +78,18 @@ def _in_former_places(former: IntArray, nearest: IntArray, sites: int) -> IntArr
 
 @compiled
 def _summed_beyond(
-    reach_m: FloatArray, here_m: FloatArray, sites_m: FloatArray, gain: FloatArray, kind: IntArray
+    linked: IntArray, here_m: FloatArray, sites_m: FloatArray, gain: FloatArray, kind: IntArray
 ) -> FloatArray:
-    """Return the summed gain of the sites beyond each device's reach. `sites_m` is (2, sites)."""
+    """Return the summed gain of the sites that are not `linked`. `sites_m` is (2, sites)."""
     summed, rows = np.zeros(len(here_m)), np.empty(sites_m.shape[1], dtype=np.uint32)
     farthest = gain.shape[1] - 1  # whose gain is as good as none
     for d in range(len(here_m)):
-        x_m, y_m, least_m2 = here_m[d, 0], here_m[d, 1], np.float32(reach_m[d] ** 2)
+        x_m, y_m = here_m[d, 0], here_m[d, 1]
         for s in range(len(rows)):
             square_m2 = (x_m - sites_m[0, s]) ** 2 + (y_m - sites_m[1, s]) ** 2
-            rows[s] = table_row(square_m2) >> _COARSER_BITS if square_m2 > least_m2 else farthest
+            rows[s] = table_row(square_m2) >> _COARSER_BITS
+        for s in linked[d]:
+            rows[s] = farthest
         total, own = 0.0, gain[kind[d]]
         for s in range(len(rows)):
             total += float(own[unsigned(rows[s])])

@@ -93,23 +93,24 @@ def read_field(field: GroundField, position_m: FloatArray, site: IntArray) -> Fl
     The loops are short and apart, so that the processor takes many devices at once in each.
     """
     count, devices = site.shape
-    values, word = np.empty(site.shape, dtype=np.float32), np.empty(devices, dtype=np.int32)
+    values = np.empty(site.shape, dtype=np.float32)
+    index, corners = np.empty(devices, dtype=np.int32), np.empty(devices, dtype=np.int32)
     square, within = np.empty((2, devices), dtype=np.int32), np.empty((2, devices), np.float32)
     for axis in range(2):
         for d in range(devices):
             point = position_m[d, axis] * field.points_per_m
             square[axis, d], within[axis, d] = np.floor(point), point - np.floor(point)
     for s in range(count):
-        of_sites(field.offsets, site[s], word)
+        of_sites(field.offsets, site[s], index)
         for d in range(devices):
-            x, y = square[0, d] + (word[d] >> _SIDE_BITS), square[1, d] + word[d]
-            word[d] = (x & _SIDE - 1) * _SIDE + (y & _SIDE - 1)
+            x, y = square[0, d] + (index[d] >> _SIDE_BITS), square[1, d] + index[d]
+            index[d] = (x & (_SIDE - 1)) * _SIDE + (y & (_SIDE - 1))
         for d in range(devices):
-            word[d] = field.pattern[unsigned(word[d])]
+            corners[d] = field.pattern[unsigned(index[d])]
         for d in range(devices):
-            low, high = _corner(word[d], 0), _corner(word[d], 1)
-            low += within[0, d] * (_corner(word[d], 2) - low)
-            high += within[0, d] * (_corner(word[d], 3) - high)
+            low, high = _corner(corners[d], 0), _corner(corners[d], 1)
+            low += within[0, d] * (_corner(corners[d], 2) - low)
+            high += within[0, d] * (_corner(corners[d], 3) - high)
             values[s, d] = _STEP * (low + within[1, d] * (high - low))
     return values
 

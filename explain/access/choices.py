@@ -77,7 +77,7 @@ class SlotChoices:
         return [int(c) for c in np.argsort(-values, kind="stable") if values[c] > -np.inf]
 
     def former(self, device: int) -> int | None:
-        """Return the candidate that last served the device, if any has."""
+        """Return the candidate that last served the device, if one has and is still in reach."""
         is_last = self.options.is_last[device]
         return int(is_last.argmax()) if is_last.any() else None
 

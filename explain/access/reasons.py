@@ -37,6 +37,8 @@ def find_reason(choices: SlotChoices, device: int) -> Reason:
     former = choices.former(device)
     if former is not None and former != got:
         return _moved(choices, device, former, got)
+    if former is None and choices.step.outcome.handoff_kind[0, device]:
+        return Reason("weak_signal", None, "it had moved out of reach of its former station")
     return _stayed(choices, device, got)
 
 
@@ -45,9 +47,10 @@ def _refused(choices: SlotChoices, device: int, cause: Cause) -> Reason:
     pair = None if asked == UNSERVED else choices.pair(device, asked)
     detail = f"It had asked for {pair}." if pair else ""
     if cause in (Cause.NO_BANDWIDTH, Cause.WEAK_SIGNAL) and pair:
-        true_db = 10 * np.log10(choices.step.truth.sinr_of_device(device, pair.station))
+        true = choices.step.truth.sinr_of_device(device, pair.station)
+        found = f"the signal was {10 * np.log10(true):.1f}" if true else "it moved out of reach"
         expected = f"{choices.sinr_db(device, asked):.1f} dB"
-        detail = f"It had asked for {pair}, expecting {expected}, and the signal was {true_db:.1f}."
+        detail = f"It had asked for {pair}, expecting {expected}, and {found}."
     return Reason(cause.name.lower(), pair, CAUSE_WORDS[cause], detail)
 
 

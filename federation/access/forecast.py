@@ -48,7 +48,8 @@ def forecast_loss_db(
     mapped = _forecast(
         (known.keys, known.sums, known.counts, grid.stations),
         (grid.columns, grid.rows),
-        (measurement.station, grid.all_stations),
+        grid.all_stations,
+        measurement.station,
         first_keys(owners * (not known.shared)),
         measurement.position_m / grid.tile_m,
         measurement.velocity_mps * (slot_s / grid.tile_m),
@@ -65,7 +66,8 @@ def forecast_loss_db(
 def _forecast(
     entries: tuple[IntArray, IntArray, IntArray, IntArray],
     size: tuple[int, int],
-    linked: tuple[IntArray, int],
+    all_stations: int,
+    station: IntArray,
     first_key: IntArray,
     position: FloatArray,
     stride: FloatArray,
@@ -81,10 +83,10 @@ def _forecast(
     mapped = np.zeros((worlds, devices))
     # One more place takes the entries of the stations to which a device has no link.
     total, weight = np.zeros((2, links + 1), dtype=np.float32)
-    residual_db, link_of = np.empty(links, dtype=np.float32), np.full(linked[1], links)
+    residual_db, link_of = np.empty(links, dtype=np.float32), np.full(all_stations, links)
     for w, d in each_index(worlds, devices):
         for k in range(links):
-            link_of[linked[0][w, d, k]] = k
+            link_of[station[w, d, k]] = k
         tiles_per_slot = math.hypot(stride[w, d, 0], stride[w, d, 1])
         common_db = np.float32(0)
         for ahead in range(HORIZON + 1):
@@ -108,7 +110,7 @@ def _forecast(
                 )
             mapped[w, d] += (1 - np.float32(prior) / weight[:-1].max()) / HORIZON
         for k in range(links):
-            link_of[linked[0][w, d, k]] = links
+            link_of[station[w, d, k]] = links
     return mapped
 
 

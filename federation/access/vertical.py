@@ -125,15 +125,16 @@ def _improve_by_region(
     Annealing a whole large city would spend most of its time waiting for memory.
     """
     order = network.station_rank[reports.station[:, 0]].argsort(kind="stable")
-    left = _less(network, _taken(reports, scheme))
+    left = _adjusted(network, _taken(reports, scheme), -1)
     for region in np.array_split(order, -(-len(order) // REGION_DEVICES)):
         own = reports.at(region)
         before = _taken(own, scheme[region])
-        room = _less(left, before, sign=-1)
-        (found,) = _best_schemes(own.at(np.newaxis), room, price_per_mhz[region], seed, _SWEEPS)
+        room = _adjusted(left, before, +1)
+        as_one_world = own.at(np.newaxis)
+        (found,) = _best_schemes(as_one_world, room, price_per_mhz[region], seed, _SWEEPS)
         after = _taken(own, found)
         if after.value.sum() > before.value.sum():
-            scheme[region], left = found, _less(room, after)
+            scheme[region], left = found, _adjusted(room, after, -1)
 
 
 def _taken(reports: Reports, scheme: IntArray) -> Reports:
@@ -142,10 +143,11 @@ def _taken(reports: Reports, scheme: IntArray) -> Reports:
     return reports.at((served, scheme[served]))
 
 
-def _less(network: Network, taken: Reports, sign: int = 1) -> Network:
+def _adjusted(network: Network, taken: Reports, sign: int) -> Network:
+    """Return the capacities with these pairs' needs added (+1) or taken away (-1)."""
     pools_mhz, cores_mbps = network.bandwidth_mhz.copy(), network.core_mbps.copy()
-    np.subtract.at(pools_mhz, (taken.slice, taken.station), sign * taken.need_mhz)
-    np.subtract.at(cores_mbps, taken.slice, sign * taken.need_mbps)
+    np.add.at(pools_mhz, (taken.slice, taken.station), sign * taken.need_mhz)
+    np.add.at(cores_mbps, taken.slice, sign * taken.need_mbps)
     return network._replace(bandwidth_mhz=pools_mhz.clip(0), core_mbps=cores_mbps.clip(0))
 
 

@@ -60,7 +60,8 @@ class EventA3(Rule):
         filter_k: float | None = None,
     ) -> None:
         self._floor = 10 ** (floor_db / 10)
-        self._hysteresis_db, self._margin_db, self.filter_k = hysteresis_db, margin_db, filter_k
+        self._hysteresis_db = float(hysteresis_db)
+        self._margin_db, self.filter_k = margin_db, filter_k
         self._trigger_slots, self._trigger_ms = trigger_slots, trigger_ms
 
     def act(self, observation: Observation) -> IntArray:
@@ -74,30 +75,20 @@ class EventA3(Rule):
 
     def _triggered(self, seen: Observation) -> BoolArray:
         """Advance the timers, and return the devices for which one has run out."""
-        now, serving, is_measured = (
-            seen.conditions,
-            seen.attachment.station,
-            seen.scenario.is_measured,
-        )
+        now, serving, scenario = seen.conditions, seen.attachment.station, seen.scenario
         if now.slot == 0:
-            shape = now.station.shape if is_measured else serving.shape
-            self._timed, self._slots = (serving, now.station), np.zeros(shape, dtype=np.int32)
-        if is_measured:
-            longest = _run_timers(
-                self._slots,
-                *self._timed,
-                serving,
-                now.station,
-                now.loss_db,
-                float(self._hysteresis_db),
-            )
+            shape = now.station.shape if scenario.is_measured else serving.shape
+            self._slots = np.zeros(shape, dtype=np.int32)
+            self._was_serving, self._was_linked = serving, now.station
+        if scenario.is_measured:
+            timers = (self._slots, self._was_serving, self._was_linked)
+            longest = _run_timers(*timers, serving, now.station, now.loss_db, self._hysteresis_db)
         else:
-            outdone = now.sinr.max(axis=-1) > 10 ** (self._hysteresis_db / 10) * now.sinr_to(
-                serving
-            )
-            longest = self._slots = (self._slots * (serving == self._timed[0]) + 1) * outdone
-        self._timed = serving, now.station
-        return longest > self._trigger_slots + round(self._trigger_ms / 1000 / seen.scenario.slot_s)
+            to_beat = 10 ** (self._hysteresis_db / 10) * now.sinr_to(serving)
+            so_far = self._slots * (serving == self._was_serving)
+            longest = self._slots = (so_far + 1) * (now.sinr.max(axis=-1) > to_beat)
+        self._was_serving, self._was_linked = serving, now.station
+        return longest > self._trigger_slots + round(self._trigger_ms / 1000 / scenario.slot_s)
 
 
 class EventA3WithFloor(EventA3):
@@ -163,13 +154,10 @@ def _run_timers(
     longest = np.empty((worlds, devices), dtype=np.int32)
     for w in range(worlds):
         for d in range(devices):
-            own, stayed = link_to(linked, w, d, serving[w, d]), serving[w, d] == was_serving[w, d]
+            station = serving[w, d]
+            own, stayed = link_to(linked, w, d, station), station == was_serving[w, d]
             own_db = np.float32(np.inf) if own == NO_LINK else loss_db[w, d, own]
-            to_beat_db, station, most = (
-                own_db - np.float32(hysteresis_db),
-                serving[w, d],
-                np.int32(0),
-            )
+            to_beat_db, most = own_db - np.float32(hysteresis_db), np.int32(0)
             for link in range(links):
                 goes_on = stayed & (linked[w, d, link] == was_linked[w, d, link])
                 stronger = (loss_db[w, d, link] < to_beat_db) & (linked[w, d, link] != station)
@@ -188,7 +176,9 @@ def _choose_in_turn(
     for w in range(len(actions)):
         free_mhz, free_mbps = network.bandwidth_mhz.copy(), network.core_mbps.copy()
         for d in turn_order[w]:
-            for c in range(options.allowed.shape[2] * stays[w, d]):
+            if not stays[w, d]:
+                continue
+            for c in range(options.allowed.shape[2]):
                 if options.is_last[w, d, c]:
                     actions[w, d] = c if claim(options, w, d, c, free_mhz, free_mbps) else UNSERVED
                     break

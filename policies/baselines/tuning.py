@@ -1,6 +1,7 @@
 """Choosing a policy's settings on validation episodes."""
 
 import itertools
+import math
 from collections.abc import Callable, Mapping, Sequence
 from functools import cache
 
@@ -13,7 +14,7 @@ from fedslice.policies.policy import Policy
 
 # Summed over the validation episodes. Measurement errors make close settings harder to tell apart.
 _TUNING_DEVICES, _MEASURED_TUNING_DEVICES = 400, 1200
-_MAX_DEVICE_SLOTS = 2_000_000  # for one point of the grid; beyond that, episodes are cut short
+_MAX_DEVICES_IN_FULL = 20_000  # with more, episodes are cut short in proportion
 
 Settings = dict[str, float]
 
@@ -25,7 +26,7 @@ def best_settings(
     scenario, progress = simulator.scenario, progress or (lambda done, total: None)
     devices = _MEASURED_TUNING_DEVICES if scenario.is_measured else _TUNING_DEVICES
     episodes = episodes_for(Purpose.VALIDATION, min(max(devices // scenario.devices, 1), 16))
-    slots = _MAX_DEVICE_SLOTS // (len(episodes) * scenario.devices)
+    slots = math.ceil(scenario.slots * min(_MAX_DEVICES_IN_FULL / scenario.devices, 1))
 
     def reward(settings: Mapping[str, float]) -> float:
         steps = itertools.islice(play(kind(**settings), simulator, episodes), slots)

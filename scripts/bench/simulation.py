@@ -1,5 +1,6 @@
 """Benchmarks of the simulator's step, and of the time that a policy takes to decide."""
 
+import itertools
 import time
 from collections.abc import Mapping
 from pathlib import Path
@@ -35,6 +36,7 @@ URBAN_MACRO = {
     "mobility.block_m": 350,
     "mobility.speed_mps": [16.7, 16.7],
 }
+_PLACES = itertools.count()  # as seeds, so that no turn finds its fields in a cache
 
 
 def stepping(repeats: int, peers: Path, worlds: int = 64) -> list[Race]:
@@ -78,15 +80,16 @@ def handing_over(repeats: int, peers: Path) -> list[Race]:
     return [
         Race("A3 in one world", unit, "HandoverLab", single, whole),
         Race("A3 in 16 worlds", unit, "HandoverLab", batched, whole),
+        Race("A3 in one world", unit, "HandoverLab, its world built", single, running),
         Race("A3 in 16 worlds", unit, "HandoverLab, its world built", batched, running),
     ]
 
 
 def a3_evaluation(settings: Mapping[str, object], worlds: int) -> Work:
-    """Return an evaluation of so many episodes, in device-steps."""
-    scenario = load_scenario("macro", settings)
+    """Return an evaluation of so many episodes, in device-steps. Each is of a new place."""
 
     def evaluation() -> float:
+        scenario = load_scenario("macro", {**settings, "sites.seed": next(_PLACES)})
         evaluate_policy("a3-set1", scenario, worlds)
         return worlds * scenario.devices * scenario.slots
 

@@ -42,3 +42,14 @@ def test_the_cache_is_used_until_a_callee_or_a_constant_in_another_file_changes(
 def test_it_runs_where_no_cache_can_be_written(tmp_path):
     (blocked := tmp_path / "__pycache__").touch()  # a file stops even root from making the folder
     assert value_and_cache_hits(tmp_path, HOME=str(blocked), XDG_CACHE_HOME=str(blocked)) == (2, 0)
+
+
+def test_the_cache_follows_the_order_of_an_arguments_fields(tmp_path):
+    (tmp_path / "caller.py").write_text(
+        "from pairs import Pair\nfrom fedslice.common.compiled import compiled\n"
+        "@compiled\ndef first(pair):\n    return pair.a\nprint(first(Pair(a=1, b=2)))"
+    )
+    for fields in ("a b", "b a"):
+        pairs = f"from collections import namedtuple\nPair = namedtuple('Pair', '{fields}')"
+        (tmp_path / "pairs.py").write_text(pairs)
+        assert value_and_cache_hits(tmp_path) == (1,)

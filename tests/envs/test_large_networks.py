@@ -8,10 +8,14 @@ import pytest
 from scipy.spatial.distance import cdist
 
 from fedslice.common.errors import UserError
+from fedslice.envs.causes import Cause
 from fedslice.envs.loading import load_scenario
+from fedslice.envs.parallel_env import AccessEnv
 from fedslice.envs.radio.sinr import sinr_of
 from fedslice.envs.randomness import Draws, Purpose, episodes_for
 from fedslice.envs.simulator import Simulator
+from fedslice.explain.access.choices import SlotChoices
+from fedslice.explain.access.reasons import find_reason
 from fedslice.federation.access.outlook import MapReader
 from fedslice.federation.access.radio_map import Grid, RadioMap
 from fedslice.policies.assessment import evaluate_policy
@@ -60,6 +64,43 @@ def test_far_sites_still_interfere(preset, settings):
 
     without_far = sinr_of(now.loss_db, 0 * now.far_gain, sparse.scenario.radio)
     assert abs(error_db(now.sinr)) < error_db(without_far) / 3
+
+
+def test_far_sites_count_with_their_shadowing_and_once_each_where_they_share_a_mast():
+    masts_m = np.random.default_rng(0).uniform(0, 2500, (40, 2)).repeat(5, axis=0)
+    settings = {"radio.model": "paper", "devices": 4000, "area_m": [2500, 2500]}
+    settings |= {"sites.layout": "listed", "sites.positions_m": masts_m.tolist()}
+    sparse, dense = simulators("city", settings)
+    now = next(sparse.conditions(EPISODE))
+    loss_db = dense.channel.start(Draws(EPISODE))(now.position_m, now.speed_mps)
+    shadowed = 10 ** (-loss_db.astype(float) / 10)
+    plain = 10**-3.4 * cdist(now.position_m[0], masts_m)[None].clip(10) ** -4
+    for gain in (shadowed, plain):
+        np.put_along_axis(gain, now.station, 0, -1)
+    assert np.mean(shadowed.sum(axis=-1) / now.far_gain) == pytest.approx(1, abs=0.05)
+    assert np.ptp(np.log(plain.sum(axis=-1) / now.far_gain)) < 0.1
+
+
+def test_a_station_that_was_left_behind_is_not_said_to_be_down():
+    settings = TOWN | FAST | {"slot_s": 3, "slots": 10, "radio.linked_sites": 16}
+    policy, words = EventA3(), set()
+    for step in play(policy, Simulator(load_scenario("city", settings)), EPISODE):
+        assert (step.outcome.cause != Cause.STATION_DOWN).all()
+        choices = SlotChoices(policy, step)
+        for device in range(400):
+            reason = find_reason(choices, device)
+            assert "inf" not in reason.detail
+            assert not (step.outcome.handoff_kind[0, device] and reason.kind == "best_pair")
+            words.add(reason.words)
+    assert "it had moved out of reach of its former station" in words
+
+
+def test_the_state_names_each_links_station():
+    env = AccessEnv(load_scenario("city", TOWN | {"devices": 3}))
+    env.reset(seed=0)
+    assert env.state() in env.state_space
+    rows = env.state()[: 3 * (9 + 128)].reshape(3, -1)
+    np.testing.assert_array_equal(rows[:, -64:], env.simulator.truth.station[0])
 
 
 def test_links_follow_a_device_and_keep_their_places():
