@@ -142,7 +142,7 @@ def _served(command: str, folder: Path) -> Iterator[Timing]:
 
 def fetched(url: str, body: str | None = None, upload: Path | None = None) -> bytes:
     """Return the console's answer to a GET, a JSON body or a file. An error's would be quick."""
-    fields = upload and {"file": (upload.name, upload.read_bytes())}
+    fields = {"file": (upload.name, upload.read_bytes())} if upload else None
     method = "POST" if body or fields else "GET"
     answer = urllib3.request(method, url, body=body, fields=fields, timeout=None)
     if answer.status != 200:
