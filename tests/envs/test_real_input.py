@@ -86,6 +86,7 @@ def test_projected_distances_match_geodesic_ones(south, west, tmp_path):
     assert_geodesic(tmp_path / "sites.csv", latitude, longitude)
 
 
+@pytest.mark.slow
 def test_melbourne_sites_and_courier_tracks_load_as_they_are(real_data):
     sites, tracks = real_data("sites/site-optus-melbCBD.csv"), real_data("tracks/trajectories.zip")
     table = pd.read_csv(sites)

@@ -49,6 +49,7 @@ def algorithm(ray_running):
     return algorithm
 
 
+@pytest.mark.slow
 def test_a_new_process_continues_exactly_with_no_set_up(algorithm, tmp_path):
     checkpoint = algorithm.save_to_path(tmp_path / "saved")
     subprocess.run([sys.executable, "-c", NEW_PROCESS, checkpoint, tmp_path / "w.npy"], check=True)

@@ -52,6 +52,7 @@ def test_the_networks_learn_when_a_costly_handoff_pays(trained):
     assert learned > 1.1 * unlearned
 
 
+@pytest.mark.slow
 def test_shapley_prices_pay_under_load(trained):
     scenario = load_scenario("paper", {"devices": 100})
     priced, unpriced, a3 = scores(

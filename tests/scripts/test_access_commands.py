@@ -102,6 +102,17 @@ def test_an_export_is_plain_torch_and_a_policy(fedslice, trained_run, tmp_path):
     assert one["efficiency"] == pytest.approx(whole["efficiency"], rel=0.02)
 
 
+def test_compare_prints_the_lead_over_a_users_policy(cli, trials_here, tmp_path):
+    shutil.copy(EXAMPLES / "own_policy.py", tmp_path)
+    options = ("--methods", "gac,own_policy:ThriftyPolicy", "--episodes", 3, "--out", "c")
+    summary = cli.json("access", "compare", "paper", *SMALL, *options, cwd=tmp_path)
+    means = pd.read_csv(tmp_path / "c/results.csv").groupby("method")["efficiency"].mean()
+    (lead,) = summary["lead_percent"]
+    expected = 100 * (means["gac"] / means["own_policy:ThriftyPolicy"] - 1)
+    assert lead["percent"] == pytest.approx(expected)
+
+
+@pytest.mark.slow
 def test_compare_takes_a_users_policy_and_resumes(fedslice, cli, ray_running, tmp_path):
     shutil.copy(EXAMPLES / "own_policy.py", tmp_path)
     methods = "fdrl,dac+gamma=0.5,a3,milp,own_policy:ThriftyPolicy"

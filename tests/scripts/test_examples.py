@@ -45,6 +45,7 @@ def test_the_latency_tutorial_finds_its_own_truth(tmp_path):
     assert (tmp_path / "runs/tutorial-latency/model.json").exists()
 
 
+@pytest.mark.slow
 def test_stock_dqn_trains_by_the_registered_name_and_is_evaluated(fedslice, tmp_path):
     printed = run_example("stock_dqn", tmp_path)
     assert float(re.search(r"TD error (\S+)", printed)[1]) > 0
