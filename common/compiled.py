@@ -100,7 +100,7 @@ def _fields_in(types: Iterable[Any]) -> Iterator[tuple[str, ...]]:
     for each in types:
         if isinstance(each, numba.types.BaseTuple):
             yield getattr(each, "fields", ())
-            yield from _fields_in(each)
+            yield from _fields_in(cast(Iterable[Any], each))
 
 
 def _names_in(code: CodeType) -> set[str]:
