@@ -67,8 +67,6 @@ RUNS = {
     "Default": {},
     "Seed 1": {"seed": 1},
     "Seed 2": {"seed": 2},
-    "By profile": {"split": "profile"},
-    "By load": {"split": "load"},
 }
 
 if __name__ == "__main__":
