@@ -69,10 +69,15 @@ def start_ray(address: str | None = None) -> None:
 @contextmanager
 def importing_meanwhile(modules: Sequence[str]) -> Iterator[None]:
     """Import modules while the block waits, as Ray does for most of its start."""
-    with ThreadPoolExecutor(1) as pool:
-        for module in modules:
-            pool.submit(import_module, module)  # one that fails will fail again where it is used
+    pool = ThreadPoolExecutor(1)
+    for module in modules:
+        pool.submit(import_module, module)  # one that fails will fail again where it is used
+    try:
         yield
+    except BaseException:
+        pool.shutdown(cancel_futures=True)
+        raise
+    pool.shutdown()
 
 
 @contextmanager
@@ -191,8 +196,12 @@ def on_this_node() -> Any:
     return NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=False)
 
 
-def start_beside(work: Callable[[], T]) -> Callable[[], T]:
-    """Begin work in another process on this node, and return a function that waits for it."""
+@contextmanager
+def running_beside(work: Callable[[], T]) -> Iterator[Callable[[], T]]:
+    """Begin work in another process on this node, and give a function that waits for it.
+
+    Work that is not done when the block ends is stopped.
+    """
     import ray
 
     task = ray.remote(num_cpus=0, max_retries=0, scheduling_strategy=on_this_node())
@@ -203,8 +212,13 @@ def start_beside(work: Callable[[], T]) -> Callable[[], T]:
             return ray.get(pending)
         except ray.exceptions.RayTaskError as error:
             raise error.cause from error
+        except ray.exceptions.RayError as error:
+            raise UserError(f"a process of Ray's ended early: {error}") from error
 
-    return result
+    try:
+        yield result
+    finally:
+        ray.cancel(pending, force=True)
 
 
 def require_resources(needed: Mapping[str, float], purpose: str) -> None:

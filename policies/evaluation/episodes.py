@@ -16,7 +16,7 @@ from fedslice.envs.simulator import Observation, Simulator
 from fedslice.policies.evaluation.metrics import Tally
 from fedslice.policies.policy import Policy
 
-_LINKS_PER_BATCH = 60_000  # more would outgrow the processor's cache
+_LINKS_PER_BATCH = 32_000  # more would outgrow the processor's cache
 
 
 @dataclass(frozen=True)

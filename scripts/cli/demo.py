@@ -50,7 +50,7 @@ def demo(
     as_json: AsJson = False,
 ) -> None:
     """Train and compare access control, and train and explain a latency model meanwhile."""
-    from fedslice.common.cluster import start_beside, start_ray
+    from fedslice.common.cluster import running_beside, start_ray
     from fedslice.explain.latency.report.writing import write_report
     from fedslice.federation.latency.synthetic import write_synthetic_amf
     from fedslice.scripts.workflows.latency import train_latency
@@ -63,20 +63,21 @@ def demo(
         write_synthetic_amf(amf := out / "synthetic-amf.csv", seed=seed)
 
     start_ray(address)
-    learning = start_beside(partial(_train_fdrl, out.absolute() / "access", seed, force=force))
-    with stage_bars() as progress:
-        latency = train_latency(
-            amf,
-            preset="amf",
-            slices=10,
-            seed=seed,
-            out=out / "latency",
-            address=address,
-            force=force,
-            progress=progress,
-        )
-    report = write_report(out / "latency", out / "report", seed=seed, force=force).html
-    access = _compare_access(learning, seed)
+    training = partial(_train_fdrl, out.absolute() / "access", seed, force=force)
+    with running_beside(training) as learning:
+        with stage_bars() as progress:
+            latency = train_latency(
+                amf,
+                preset="amf",
+                slices=10,
+                seed=seed,
+                out=out / "latency",
+                address=address,
+                force=force,
+                progress=progress,
+            )
+        report = write_report(out / "latency", out / "report", seed=seed, force=force).html
+        access = _compare_access(learning, seed)
     if as_json:
         figures = {"mae": latency.errors.mae, "synthetic": latency.synthetic}
         print_json({"access": access, "latency": figures, "report": str(report)})

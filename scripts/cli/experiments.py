@@ -104,6 +104,9 @@ def compare(
     if as_json:
         leads = paired_differences(found, "efficiency", plan.methods[0], plan.axis)
         tables = {"efficiency": summarise(found, "efficiency", plan.axis), "lead_percent": leads}
+        tables["reward_lead_percent"] = paired_differences(
+            found, "reward", plan.methods[0], plan.axis
+        )
         paths = {"results": str(out / RESULTS_FILE), "report": str(out / REPORT_FILE)}
         print_json(
             paths

@@ -2,11 +2,12 @@ import os
 import socket
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import pytest
 
-from fedslice.common.cluster import require_resources, start_beside
+from fedslice.common.cluster import require_resources, running_beside
 from fedslice.common.errors import UserError
 
 PROGRAM = """
@@ -37,9 +38,19 @@ def test_work_beside_runs_in_another_process_and_raises_its_own_error(ray_runnin
     def refuse():
         raise UserError("no such rows")
 
-    assert start_beside(os.getpid)() != os.getpid()
-    with pytest.raises(UserError, match=r"^no such rows$"):
-        start_beside(refuse)()
+    with running_beside(os.getpid) as pid:
+        assert pid() != os.getpid()
+    with running_beside(refuse) as result, pytest.raises(UserError, match=r"^no such rows$"):
+        result()
+    with running_beside(lambda: os._exit(1)) as result, pytest.raises(UserError, match="early"):
+        result()
+
+
+def test_work_beside_stops_with_its_block(ray_running):
+    with running_beside(lambda: time.sleep(60)) as result:
+        pass
+    with pytest.raises(UserError, match="early"):
+        result()
 
 
 def start_elsewhere(address=None, **variables):

@@ -1,8 +1,10 @@
 """SHAP: each feature's share of the gap between a prediction and the mean prediction."""
 
 import os
+import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -22,6 +24,7 @@ SAMPLED_COALITIONS = 2**MAX_EXACT_FEATURES
 BACKGROUND_ROWS = 100
 BLOCK_ROWS = 2048  # bounds the memory that embedded rows take
 _THREADS = min(os.cpu_count() or 1, 8)
+_ALL_CORES = threading.Lock()  # overlapping calls would restore BLAS's one setting wrongly
 _FEW_ROWS = 3  # for which finding the distinct mixes takes longer than evaluating them all
 
 
@@ -74,22 +77,26 @@ def contributions(
             return _enumerated(model, rows[block], background)
         return _sampled(model, rows[block], background, seed)
 
-    for number, found in enumerate(_on_every_core(explained, blocks)):
-        values[blocks[number]] = found
-        if progress:
-            progress(number * BLOCK_ROWS + len(found), len(complete))
+    with _mapping(several=len(blocks) > 1) as map_:
+        for number, found in enumerate(map_(explained, blocks)):
+            values[blocks[number]] = found
+            if progress:
+                progress(number * BLOCK_ROWS + len(found), len(complete))
     return Contributions(rows, float(_predict(model, background).mean(dtype=float)), values)
 
 
-def _on_every_core(
-    work: Callable[[IntArray], FloatArray], blocks: Sequence[IntArray]
-) -> Iterator[FloatArray]:
-    """Yield each block's result. A thread for each does better than BLAS's on small matrices."""
-    if len(blocks) < 2:
-        yield from map(work, blocks)
+@contextmanager
+def _mapping(*, several: bool) -> Iterator[Callable[..., Iterator[FloatArray]]]:
+    """Give a `map` over blocks. A thread for each does better than BLAS's on small matrices."""
+    if not several:
+        yield map
         return
-    with threadpool_limits(1, user_api="blas"), ThreadPoolExecutor(_THREADS) as pool:
-        yield from pool.map(work, blocks)
+    with _ALL_CORES, threadpool_limits(1, user_api="blas"):
+        pool = ThreadPoolExecutor(_THREADS)
+        try:
+            yield pool.map
+        finally:
+            pool.shutdown(cancel_futures=True)
 
 
 def _enumerated(model: Separable, rows: FloatArray, background: FloatArray) -> FloatArray:

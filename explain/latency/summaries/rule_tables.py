@@ -17,7 +17,7 @@ from fedslice.explain.latency.methods.rulefit import Moments
 from fedslice.explain.latency.methods.rules import MIN_ROWS_PER_RULE, Bound, Rule, suggest_rules
 from fedslice.explain.latency.ranking import ranked
 from fedslice.explain.latency.summaries.sampling import FOLDS, fraction_for, sample_folds
-from fedslice.explain.latency.summaries.swapping import MIN_GROUP_ROWS, swapped, without_copies
+from fedslice.explain.latency.summaries.swapping import MIN_GROUP_ROWS, is_rare_copy, swapped
 from fedslice.federation.latency.model import LatencyModel
 from fedslice.federation.latency.model.histograms import MIN_ROWS
 from fedslice.federation.latency.model.schema import Column
@@ -30,6 +30,7 @@ RULES_PER_PASS = 120
 PASSES = 3  # each asks for rules that explain what the last one missed
 HELD_OUT_FOLDS = 2
 MIN_DRAWN_ROWS = 200
+MAX_COPIES = 0.1  # of the swapped rows
 MIN_COUNTED_ROWS = 1000  # with fewer, chance blurs a support more than swapping does
 
 
@@ -60,13 +61,20 @@ class RuleModel:
         return columns.T @ columns
 
     def fitting_rows(self, data: SliceData) -> FloatArray:
-        """Return swapped and rounded rows, or drawn ones if the slice has too few to swap."""
+        """Return swapped and rounded rows, less those that are rare real ones by chance.
+
+        Where swapping hides too little, for lack of rows or of features that vary, they are drawn
+        from the shared histograms.
+        """
         rows = np.concatenate(sample_folds(data, self.fraction, "rules")[HELD_OUT_FOLDS:])
         random = data.random("swaps")
-        if len(rows) < MIN_GROUP_ROWS:
-            return self._rounded(self.model.background(len(rows), int(random.integers(2**31))))
-        mixed = swapped(rows, self.model.regressor.predict(rows), random)
-        return without_copies(self._rounded(mixed), self._rounded(rows))
+        if len(rows) >= MIN_GROUP_ROWS:
+            mixed = self._rounded(swapped(rows, self.model.regressor.predict(rows), random))
+            is_copy = is_rare_copy(mixed, self._rounded(rows))
+            if is_copy.mean() <= MAX_COPIES:
+                return mixed[~is_copy]
+        drawn = self.model.background(len(rows), int(random.integers(2**31)))
+        return self._rounded(drawn[self.model.grids.covers(drawn)])
 
     def _rounded(self, rows: FloatArray) -> FloatArray:
         columns = zip(self.axes, rows.T, strict=True)

@@ -1,16 +1,18 @@
-"""Rows that follow a slice's own, and of which none is one of them.
+"""Rows that follow a slice's own, without being any of its rare ones.
 
 RuleFit sums products under nested rules, and two rules that differ by one row give that row away.
 So it is fitted to rows in which every feature comes from another of a group of similar rows
 (data swapping; Dalenius and Reiss, 1982).
 """
 
+from collections import Counter
+
 import numpy as np
 
-from fedslice.common.arrays import FloatArray
+from fedslice.common.arrays import BoolArray, FloatArray
+from fedslice.federation.latency.model.histograms import MIN_ROWS
 
 MIN_GROUP_ROWS = 16
-_MAX_CHANCE_COPIES = 0.1  # of the rows; with more, values are so few that a copy tells little
 
 
 def swapped(rows: FloatArray, predictions: FloatArray, random: np.random.Generator) -> FloatArray:
@@ -30,8 +32,7 @@ def swapped(rows: FloatArray, predictions: FloatArray, random: np.random.Generat
     return random.permutation(mixed)
 
 
-def without_copies(mixed: FloatArray, rows: FloatArray) -> FloatArray:
-    """Return the swapped rows less the few that have come out equal to a real one."""
-    real = set(map(tuple, rows.tolist()))
-    is_copy = np.array([tuple(row) in real for row in mixed.tolist()])
-    return mixed[~is_copy] if is_copy.mean() <= _MAX_CHANCE_COPIES else mixed
+def is_rare_copy(mixed: FloatArray, rows: FloatArray) -> BoolArray:
+    """Return the swapped rows that have come out equal to a real one, which few others equal."""
+    alike = Counter(map(tuple, rows.tolist()))
+    return np.array([0 < alike[tuple(row)] < MIN_ROWS for row in mixed.tolist()])

@@ -134,6 +134,7 @@ def test_nested_rules_give_no_row_away(model, monkeypatch):
     assert len(found) >= 5
     assert not any(found)
     monkeypatch.setattr(rule_tables, "swapped", lambda rows, *_: rows)
+    monkeypatch.setattr(rule_tables, "is_rare_copy", lambda mixed, _: np.zeros(len(mixed), bool))
     assert all(rows_given_away_by_nested_rules(model, data))
 
 
@@ -215,7 +216,7 @@ def test_a_model_is_called_secure_only_with_three_slices(slices):
     assert model.training.secure == (slices == 3)
 
 
-def test_no_row_that_rules_are_fitted_to_is_a_real_one_by_chance(model, monkeypatch):
+def test_no_row_that_rules_are_fitted_to_is_a_rare_real_one_by_chance(model, monkeypatch):
     axes = [Axis.of(histogram, 16) for histogram in model.histograms]
     rows = model.background(1500)
     real = np.column_stack([axis.rounded(own) for axis, own in zip(axes, rows.T, strict=True)])
@@ -223,9 +224,22 @@ def test_no_row_that_rules_are_fitted_to_is_a_real_one_by_chance(model, monkeypa
     def copies():
         data = SliceData("large", Rows(rows, np.ones(len(rows))))
         fitted = rule_tables.RuleModel(model, axes, 1.0).fitting_rows(data)
-        return (fitted[:, None] == real).all(axis=2).any(axis=1).sum()
+        alike = (fitted[:, None] == real).all(axis=2).sum(axis=1)
+        return ((alike > 0) & (alike < MIN_ROWS)).sum()
 
     monkeypatch.setattr(rule_tables, "HELD_OUT_FOLDS", 0)
     assert copies() == 0
-    monkeypatch.setattr(rule_tables, "without_copies", lambda mixed, _: mixed)
+    monkeypatch.setattr(rule_tables, "is_rare_copy", lambda mixed, _: np.zeros(len(mixed), bool))
     assert copies() > 0
+
+
+def test_where_one_feature_alone_varies_the_rules_rows_owe_nothing_to_the_slices(model):
+    axes = [Axis.of(histogram, rule_tables.CUTS) for histogram in model.histograms]
+    fitted = []
+    for seed in (1, 2):
+        rows = model.background(100, seed)
+        rows[:, 3:], rows[:, :2] = rows[0, 3:], rows[0, :2]
+        data = SliceData("plain", Rows(rows, np.ones(len(rows))))
+        fitted.append(rule_tables.RuleModel(model, axes, 1.0).fitting_rows(data))
+    for own in fitted:
+        assert min(len(np.unique(column)) for column in own.T) > 1
