@@ -30,7 +30,7 @@ RULES_PER_PASS = 120
 PASSES = 3  # each asks for rules that explain what the last one missed
 HELD_OUT_FOLDS = 2
 MIN_DRAWN_ROWS = 200
-MAX_COPIES = 0.1  # of the swapped rows
+MAX_COPIES = 0.5  # of the swapped rows; with more dropped, the gaps would show the real ones
 MIN_COUNTED_ROWS = 1000  # with fewer, chance blurs a support more than swapping does
 
 
