@@ -66,6 +66,7 @@ def find_causes(
             for c in range(UNSERVED + 1, seen.allowed.shape[2]):
                 if seen.allowed[w, d, c]:
                     cause = Cause.DID_NOT_ASK
+                    break
         elif granted[w, d] == ASKED:
             cause = Cause.GRANTED
         elif sinr_to(now, w, d, k) == 0 and link_to(now.station, w, d, k) != NO_LINK:

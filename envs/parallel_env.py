@@ -73,7 +73,7 @@ class AccessEnv(ParallelEnv):  # type: ignore[misc]
         elif self._seeded:
             self._seeded = self._seeded._replace(number=self._seeded.number + 1)
         self.simulator.reset([self._seeded or Episode(Purpose.TRAINING, secrets.randbits(63), 0)])
-        self.agents = list(self.possible_agents)
+        self.agents, self._playing = list(self.possible_agents), self.device_of
         return self._views(self.device_of, None)
 
     def step(self, actions: Mapping[str, Any]) -> tuple[ByAgent, ...]:
@@ -92,8 +92,10 @@ class AccessEnv(ParallelEnv):  # type: ignore[misc]
 
         rewards = (simulator.rewards[0] * was_present).tolist()
         left, over = (was_present & ~simulator.truth.present[0]).tolist(), simulator.finished
-        devices = {agent: self.device_of[agent] for agent in self.agents}
-        self.agents = [] if over else [agent for agent, d in devices.items() if not left[d]]
+        devices = self._playing
+        if over or any(left):
+            self._playing = {agent: d for agent, d in devices.items() if not (over or left[d])}
+        self.agents = list(self._playing)
         observations, infos = self._views(devices, outcome)
         return (
             observations,

@@ -68,7 +68,7 @@ class Draws:
         count = math.prod(shape)
         radius = np.sqrt(-2 * np.log(1 - self._take(-(-count // 2))))
         angle = 2 * np.pi * self._take(radius.shape[1])
-        pairs = np.hstack([radius * np.cos(angle), radius * np.sin(angle)])
+        pairs = np.concatenate([radius * np.cos(angle), radius * np.sin(angle)], axis=1)
         return pairs[:, :count].reshape(-1, *shape)
 
     def coarse_normal(self, *shape: int) -> FloatArray:

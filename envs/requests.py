@@ -18,7 +18,7 @@ from fedslice.envs.candidates import (
 from fedslice.envs.conditions import Conditions, efficiency_to
 from fedslice.envs.network import Network
 
-ASKED, FORMER = UNSERVED + 1, UNSERVED + 2  # places in `Requests`; the last is empty if it stays
+ASKED, FORMER = UNSERVED + 1, UNSERVED + 2  # places in `Requests`; the last is for one that moves
 
 
 class Requests(NamedTuple):
@@ -45,7 +45,7 @@ def make_requests(
             asked, former = actions[w, d], UNSERVED
             device = device_at(now, last, w, d)
             out.asks[w, d] = asked != UNSERVED
-            if not seen.is_last[w, d, asked]:
+            if asked != UNSERVED and last.held_mhz[w, d] > 0 and not seen.is_last[w, d, asked]:
                 for c in range(count):
                     former = c if seen.is_last[w, d, c] else former
             for place in range(ASKED, FORMER + 1):
