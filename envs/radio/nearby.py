@@ -15,26 +15,30 @@ from fedslice.envs.radio.geometry import ROW_DISTANCES_M, table_row
 from fedslice.envs.radio.links import every_one
 from fedslice.envs.sites.layout import Layout
 
-#: The mean gain of one site's stations together, at each of these distances. It has a row for
-#: each kind of place at which a device may be, such as a floor.
-MeanGain = Callable[[FloatArray], FloatArray]
-
 _LEEWAY = 1 / 8
 _FARTHEST_M = 1e9  # the tree finds no site for a place whose distance overflows
 _COARSER_BITS = 5  # far sites are looked up to about 2% of their distance
+
+#: At these distances a channel gives the mean gain of one site's stations together.
+FAR_DISTANCES_M = ROW_DISTANCES_M[2**_COARSER_BITS // 2 :: 2**_COARSER_BITS]
 
 
 class NearbySites:
     """`site`, `station` and `far_gain` are replaced when they change, and never overwritten."""
 
-    def __init__(self, layout: Layout, count: int, kind: IntArray, mean_gain: MeanGain) -> None:
-        """Link `count` sites. `kind` is each device's row of `mean_gain`, (worlds, devices)."""
+    def __init__(
+        self, layout: Layout, count: int, kind: IntArray, mean_gains: Callable[[], FloatArray]
+    ) -> None:
+        """Link `count` sites. `mean_gains` is called only if that leaves some out.
+
+        It has a row for each kind of place, such as a floor, and `kind` is each device's row.
+        """
         self.site = every_one(count, *kind.shape)
         self.station = every_one(count * layout.sectors, *kind.shape)
         self.far_gain = np.zeros(kind.shape)
         self._layout, self._kind, self._has_all = layout, kind, count == len(layout.sites_m)
         if not self._has_all:
-            self._mean_gain = mean_gain(ROW_DISTANCES_M[2**_COARSER_BITS // 2 :: 2**_COARSER_BITS])
+            self._mean_gain = mean_gains()
             self._linked_at_m, self._leeway_m = np.zeros((*kind.shape, 2)), np.zeros(kind.shape)
 
     def follow(self, position_m: FloatArray) -> None:

@@ -1,6 +1,6 @@
 """The channel of Liu et al., section V."""
 
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -8,7 +8,7 @@ from fedslice.common.arrays import FloatArray, IntArray
 from fedslice.common.compiled import compiled, unsigned
 from fedslice.envs.radio.channel import DistanceChannel, SlotLinks
 from fedslice.envs.radio.links import Links
-from fedslice.envs.radio.nearby import NearbySites
+from fedslice.envs.radio.nearby import FAR_DISTANCES_M, NearbySites
 from fedslice.envs.radio.path_loss import MIN_DISTANCE_M, mean_gain, paper_path_loss_db
 from fedslice.envs.radio.shadowing import PathShadowing
 from fedslice.envs.randomness import Draws
@@ -22,7 +22,7 @@ class PaperChannel(DistanceChannel):
         stations_m = self.layout.stations_m.astype(np.float32)
         shadowing = PathShadowing(radio.decorrelation_m, partial(draws.normal, devices, sites))
         all_alike = np.zeros((draws.worlds, devices), dtype=int)
-        nearby = NearbySites(self.layout, sites, all_alike, self._mean_gain)
+        nearby = NearbySites(self.layout, sites, all_alike, lambda: self._mean_gains)
 
         def links(position_m: FloatArray, moved_m: FloatArray) -> Links:
             nearby.follow(position_m)
@@ -35,8 +35,9 @@ class PaperChannel(DistanceChannel):
 
         return links
 
-    def _mean_gain(self, distance_m: FloatArray) -> FloatArray:
-        loss_db = paper_path_loss_db(distance_m.clip(MIN_DISTANCE_M))
+    @cached_property
+    def _mean_gains(self) -> FloatArray:
+        loss_db = paper_path_loss_db(FAR_DISTANCES_M.clip(MIN_DISTANCE_M))
         return mean_gain(loss_db[None], self.scenario.radio.shadowing_db**2)
 
 

@@ -1,7 +1,7 @@
 """The urban macro and micro channels of 3GPP TR 38.901, without fast fading."""
 
 import math
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 import scipy
@@ -19,7 +19,7 @@ from fedslice.envs.radio.geometry import (
     ROW_DISTANCES_M,
 )
 from fedslice.envs.radio.links import Links
-from fedslice.envs.radio.nearby import NearbySites
+from fedslice.envs.radio.nearby import FAR_DISTANCES_M, NearbySites
 from fedslice.envs.radio.path_loss import LIGHT_MPS, MIN_DISTANCE_M, URBAN_MODELS, mean_gain
 from fedslice.envs.radio.shadowing import PathShadowing, ground_field
 from fedslice.envs.radio.urban_links import Place, link_losses_db
@@ -70,7 +70,7 @@ class UrbanChannel(DistanceChannel):
         own = PathShadowing(
             max(self._model.decorrelation_m), partial(draws.coarse_normal, devices, sites)
         )
-        nearby = NearbySites(self.layout, sites, where.floor, self._mean_gain)
+        nearby = NearbySites(self.layout, sites, where.floor, lambda: self._mean_gains)
 
         def links(position_m: FloatArray, moved_m: FloatArray) -> Links:
             nearby.follow(position_m)
@@ -97,9 +97,11 @@ class UrbanChannel(DistanceChannel):
             tables.append(np.column_stack(columns))
         return np.array(tables)
 
-    def _mean_gain(self, distance_m: FloatArray) -> FloatArray:
+    @cached_property
+    def _mean_gains(self) -> FloatArray:
         """Average a site's gain over all values of the fields and all directions."""
-        clear_db, blocked_db, margin, _ = np.moveaxis(self._tabulate(distance_m), -1, 0)[..., None]
+        tables = self._tabulate(FAR_DISTANCES_M)
+        clear_db, blocked_db, margin, _ = np.moveaxis(tables, -1, 0)[..., None]
         sight = 0.5 + np.arctan(self._place.sharpness * (margin + normal_quantiles(1024))) / np.pi
         if_clear_db, if_blocked_db = self._place.spreads_db.T[..., None, None]
         variance_db2 = (sight * if_clear_db) ** 2 + ((1 - sight) * if_blocked_db) ** 2

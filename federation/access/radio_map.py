@@ -73,7 +73,7 @@ class Grid:
     @cached_property
     def stations(self) -> IntArray:
         """Each tile's stations, shape (tiles, width). They follow from the layout alone."""
-        if self.width == len(self._stations_m):
+        if self.width == self.all_stations:
             return np.tile(np.arange(self.width, dtype=np.int16), (self.tiles, 1))
         row, column = np.divmod(np.arange(self.tiles), self.columns)
         centres_m = (np.stack([column, row], axis=1) + 0.5) * self.tile_m
@@ -85,7 +85,7 @@ class Grid:
         corner = (self.columns - 1, self.rows - 1)
         on_grid = (measurement.position_m / self.tile_m).clip(0, corner).astype(np.int32)
         tile, loss_db = on_grid[..., 1] * self.columns + on_grid[..., 0], measurement.loss_db
-        if min(self.width, loss_db.shape[-1]) < len(self._stations_m):
+        if min(self.width, loss_db.shape[-1]) < self.all_stations:
             loss_db = at_stations(loss_db, measurement.station, self.stations[tile], np.inf)
         inside = (measurement.position_m >= self._low_m) & (measurement.position_m <= self._high_m)
         heard = (present & inside.all(axis=-1))[..., None] & np.isfinite(loss_db)
